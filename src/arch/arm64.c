@@ -1,0 +1,42 @@
+/* 64-bit ARM, with AAPCS64. */
+#include "arch/arch.h"
+
+#include <elf.h>
+
+/* DWARF number, name, tracefs name, perf index, pt_regs offset. */
+static const struct arch_register registers[] = {
+	{ 0, "x0", "x0", 0, 0 },       { 1, "x1", "x1", 1, 8 },
+	{ 2, "x2", "x2", 2, 16 },      { 3, "x3", "x3", 3, 24 },
+	{ 4, "x4", "x4", 4, 32 },      { 5, "x5", "x5", 5, 40 },
+	{ 6, "x6", "x6", 6, 48 },      { 7, "x7", "x7", 7, 56 },
+	{ 8, "x8", "x8", 8, 64 },      { 9, "x9", "x9", 9, 72 },
+	{ 10, "x10", "x10", 10, 80 },  { 11, "x11", "x11", 11, 88 },
+	{ 12, "x12", "x12", 12, 96 },  { 13, "x13", "x13", 13, 104 },
+	{ 14, "x14", "x14", 14, 112 }, { 15, "x15", "x15", 15, 120 },
+	{ 16, "x16", "x16", 16, 128 }, { 17, "x17", "x17", 17, 136 },
+	{ 18, "x18", "x18", 18, 144 }, { 19, "x19", "x19", 19, 152 },
+	{ 20, "x20", "x20", 20, 160 }, { 21, "x21", "x21", 21, 168 },
+	{ 22, "x22", "x22", 22, 176 }, { 23, "x23", "x23", 23, 184 },
+	{ 24, "x24", "x24", 24, 192 }, { 25, "x25", "x25", 25, 200 },
+	{ 26, "x26", "x26", 26, 208 }, { 27, "x27", "x27", 27, 216 },
+	{ 28, "x28", "x28", 28, 224 }, { 29, "x29", "x29", 29, 232 },
+	{ 30, "x30", "x30", 30, 240 }, { 31, "sp", "sp", 31, 248 },
+	{ 32, "pc", "pc", 32, 256 },   { 47, "pstate", "pstate", 63, 264 },
+};
+
+const struct arch arch_arm64 = {
+	.name = "aarch64",
+	.elf_machine = EM_AARCH64,
+	.address_size = 8,
+	.char_is_signed = false,
+	.registers = registers,
+	.register_count = ARRAY_LENGTH(registers),
+	.program_counter = 32,
+	.stack_pointer = 31,
+	.frame_pointer = 29,
+	.flags = 47,
+	.return_address = 30,
+	.call_pushes = 0,
+	.vector_numbers = { 64, 96 },
+	.compat = &arch_arm,
+};

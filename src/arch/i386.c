@@ -1,0 +1,28 @@
+/* 32-bit x86, with the System V ABI. */
+#include "arch/arch.h"
+
+#include <elf.h>
+
+/* DWARF number, name, tracefs name, perf index, pt_regs offset. */
+static const struct arch_register registers[] = {
+	{ 0, "eax", "ax", 0, 24 },	 { 1, "ecx", "cx", 2, 4 },  { 2, "edx", "dx", 3, 8 },
+	{ 3, "ebx", "bx", 1, 0 },	 { 4, "esp", "sp", 7, 60 }, { 5, "ebp", "bp", 6, 20 },
+	{ 6, "esi", "si", 4, 12 },	 { 7, "edi", "di", 5, 16 }, { 8, "eip", "ip", 8, 48 },
+	{ 9, "eflags", "flags", 9, 56 },
+};
+
+const struct arch arch_i386 = {
+	.name = "i386",
+	.elf_machine = EM_386,
+	.address_size = 4,
+	.char_is_signed = true,
+	.registers = registers,
+	.register_count = ARRAY_LENGTH(registers),
+	.program_counter = 8,
+	.stack_pointer = 4,
+	.frame_pointer = 5,
+	.flags = 9,
+	.return_address = 8,
+	.call_pushes = 4,
+	.vector_numbers = { 11, 37 },
+};

@@ -1,0 +1,59 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+void descriptor_close(int *descriptor)
+{
+	if (*descriptor >= 0)
+		close(*descriptor);
+	*descriptor = -1;
+}
+
+int descriptor_write(int descriptor, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(descriptor, (const char *)data + done, size - done);
+
+		if (written >= 0)
+			done += (size_t)written;
+		else if (errno == EAGAIN) /* a traced command may make a shared pipe non-blocking */
+			poll(&(struct pollfd){ .fd = descriptor, .events = POLLOUT }, 1, -1);
+		else if (errno != EINTR)
+			return errno;
+	}
+	return 0;
+}
+
+struct error *file_read(const char *path, size_t limit, struct text *contents)
+{
+	enum {
+		CHUNK_SIZE = 16384
+	};
+	AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+	size_t start = contents->length;
+
+	if (descriptor < 0)
+		return error_system(errno, "cannot open %s", path);
+	for (;;) {
+		ssize_t count = read(descriptor, text_reserve(contents, CHUNK_SIZE), CHUNK_SIZE);
+
+		if (count == 0)
+			return NULL;
+		if (count < 0 && errno != EINTR)
+			return error_system(errno, "cannot read %s", path);
+		contents->length += (size_t)MAX(count, 0);
+		if (contents->length - start > limit)
+			return error_failure("%s is larger than the limit of %zu bytes", path,
+					     limit);
+	}
+}
+
+const char *path_base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}

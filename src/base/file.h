@@ -1,0 +1,18 @@
+/* Descriptors, paths and small files. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* Closes *descriptor unless it is negative, and sets it to -1. */
+void descriptor_close(int *descriptor);
+#define AUTO_CLOSE CLEANUP(descriptor_close)
+
+/* Writes everything, waiting where it must. Returns 0 or an errno value. */
+int descriptor_write(int descriptor, const void *data, size_t size);
+
+/* Appends a whole file to `contents`; more than `limit` bytes is an error. Works in /proc. */
+MUST_CHECK struct error *file_read(const char *path, size_t limit, struct text *contents);
+
+/* What follows the last slash. */
+const char *path_base_name(const char *path);

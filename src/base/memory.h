@@ -1,0 +1,25 @@
+/*
+ * Heap allocation that cannot fail: running out of memory aborts. A size that comes from a file
+ * or a target must therefore be checked against a limit before it gets here.
+ */
+#pragma once
+
+#include "base/common.h"
+
+/* `count` zeroed elements. */
+void *memory_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+
+/* As realloc(): what is added is not zeroed. */
+void *memory_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+
+char *string_duplicate(const char *string) __attribute__((returns_nonnull));
+char *string_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+
+bool string_starts_with(const char *string, const char *prefix);
+bool string_ends_with(const char *string, const char *suffix);
+
+#define NEW(type) ((type *)memory_allocate(1, sizeof(type)))
+
+/* Frees the pointer that `variable` points to. */
+void memory_release(void *variable);
+#define AUTO_FREE CLEANUP(memory_release)

@@ -1,0 +1,60 @@
+/* A growable buffer of text or bytes. A zeroed one is empty and ready. */
+#pragma once
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/common.h"
+
+struct text {
+	char *data; /* not terminated: see text_string() */
+	size_t length, capacity;
+};
+
+void text_grow(struct text *text, size_t extra);
+
+/* Room for `extra` more bytes and a terminator. The caller adds what it wrote to `length`. */
+static inline char *text_reserve(struct text *text, size_t extra)
+{
+	if (text->capacity - text->length <= extra)
+		text_grow(text, extra);
+	return text->data + text->length;
+}
+
+static inline void text_add_bytes(struct text *text, const void *data, size_t size)
+{
+	if (size)
+		memcpy(text_reserve(text, size), data, size);
+	text->length += size;
+}
+
+static inline void text_add(struct text *text, const char *string)
+{
+	text_add_bytes(text, string, strlen(string));
+}
+
+static inline void text_add_char(struct text *text, char character)
+{
+	*text_reserve(text, 1) = character;
+	text->length++;
+}
+
+void text_add_repeated(struct text *text, char character, size_t count);
+
+/* Several times faster than text_format(), for code that runs once per event. */
+void text_add_unsigned(struct text *text, uint64_t number);
+void text_add_signed(struct text *text, int64_t number);
+void text_add_hex(struct text *text, uint64_t number); /* with no 0x */
+
+void text_format(struct text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_vformat(struct text *text, const char *format, va_list arguments)
+	__attribute__((format(printf, 2, 0)));
+
+/* The contents, terminated, until the text next changes. */
+const char *text_string(struct text *text);
+
+/* The contents, terminated, for the caller to free. Leaves the text empty. */
+char *text_take(struct text *text);
+
+void text_free(struct text *text);
+#define AUTO_TEXT CLEANUP(text_free)

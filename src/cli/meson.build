@@ -1,0 +1,4 @@
+cli_sources = files(
+  'diagnostics.c',
+  'main.c',
+)

@@ -1,0 +1,36 @@
+# Each module's folder adds its files to `sources`. Only the command line stays out of the
+# library, which the unit tests and the fuzzers link too.
+sources = []
+
+foreach module : [
+  'base',
+  'arch',
+  'types',
+  'spec',
+  'ir',
+  'event',
+  'object',
+  'dwarf',
+  'btf',
+  'unwind',
+  'code',
+  'module',
+  'resolve',
+  'stack',
+  'bpfgen',
+  'tracefs',
+  'perfdata',
+  'output',
+  'live',
+  'replay',
+]
+  subdir(module)
+endforeach
+
+core = declare_dependency(
+  link_with: static_library('dwarftap', sources, dependencies: libraries),
+  include_directories: include_directories('.'),
+  dependencies: libraries,
+)
+
+subdir('cli')

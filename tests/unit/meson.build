@@ -1,0 +1,12 @@
+cmocka = dependency('cmocka', required: false)
+
+unit_tests = [
+  'base',
+]
+
+if cmocka.found()
+  foreach name : unit_tests
+    test(name, executable('test_' + name, 'test_@0@.c'.format(name),
+      dependencies: [core, cmocka], build_by_default: false), timeout: 300)
+  endforeach
+endif
