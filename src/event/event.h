@@ -1,0 +1,94 @@
+/* What a source gives to a sink, whether it is tracing or reading a recording. */
+#pragma once
+
+#include "event/value.h"
+
+enum schema_kind {
+	SCHEMA_POINT, /* a line, an address, a marker, a tracepoint */
+	SCHEMA_ENTRY,
+	SCHEMA_RETURN,
+	SCHEMA_TIMEOUT,
+	SCHEMA_SAMPLE, /* of a clock or a counter */
+};
+
+struct field {
+	const char *name;
+	const struct shape *shape;
+};
+
+/*
+ * What a kind of event holds. It outlives the sink, which may key a cache by its address. Two
+ * schemas share a name where the sites of one probe disagree about a type.
+ */
+struct schema {
+	enum schema_kind kind;
+	const char *name;
+	const char *function; /* the one that is entered or left; else NULL */
+	const struct field *fields;
+	size_t field_count;
+};
+
+/* It is valid, with all that it points to but its schema and frames, only during the call. */
+struct event {
+	const struct schema *schema;
+	uint64_t time; /* nanoseconds */
+	int32_t pid, tid;
+	int32_t cpu; /* -1 if unknown */
+	const char *comm;
+	uint64_t address;	    /* the instruction pointer */
+	uint64_t period;	    /* what a sample stands for; 1 for any other event */
+	const struct value *values; /* one for each field */
+	const struct stack *stack;  /* may be NULL */
+
+	/* For entries and returns that were followed as calls; 0 where unknown. */
+	uint64_t call_frame; /* the CFA, which both ends of a call share */
+	uint64_t call_start; /* the time of the entry */
+};
+
+struct histogram_bucket {
+	__int128 min, max; /* both belong to it */
+	uint64_t count;
+};
+
+/* What one action gave for one key. */
+struct statistic {
+	const char *name; /* "hist($duration)" */
+	bool is_histogram;
+	/* The result. For a histogram only its shape is set, which says how to show the bounds. */
+	struct value value;
+	const struct histogram_bucket *buckets; /* ascending, without the empty ones */
+	size_t bucket_count;
+};
+
+struct aggregate_row {
+	const struct schema *schema; /* of the key */
+	const struct value *key;
+	const struct statistic *statistics;
+	size_t statistic_count;
+};
+
+/* A probe's table since tracing began, with the busiest key first. */
+struct aggregate {
+	const char *name;
+	uint64_t time;
+	bool is_final;
+	const struct aggregate_row *rows;
+	size_t row_count;
+};
+
+/* hits = emitted + filtered + lost + undecided. An aggregated hit counts as emitted. */
+struct probe_summary {
+	const char *name;
+	uint64_t sites, hits, emitted, filtered, lost, undecided;
+	uint64_t table_full; /* the part of `lost` that an aggregate's table had no room for */
+	uint64_t missed;     /* the part of `lost` at which the kernel did not run the probe */
+
+	bool follows_calls;
+	uint64_t unreturned; /* calls that were left some other way, or are still running */
+	uint64_t unmatched;  /* returns whose entry came before attaching */
+};
+
+struct summary {
+	const struct probe_summary *probes;
+	size_t probe_count;
+};

@@ -1,0 +1,68 @@
+/*
+ * What a value looks like in an event. Unlike a type, a shape is finite, has no cycles and needs
+ * no debug info, so it can travel in a recording. Shapes are immutable.
+ *
+ * A shape with a size also describes plain data: value_decode() reads one from bytes.
+ */
+#pragma once
+
+#include "base/common.h"
+
+enum shape_kind {
+	SHAPE_INTEGER, /* of 1 to 16 bytes */
+	SHAPE_BOOL,
+	SHAPE_FLOAT,
+	SHAPE_ENUM,
+	SHAPE_POINTER,
+	SHAPE_STRING,  /* as plain data, a char array of `size` bytes that ends at its first zero */
+	SHAPE_ARRAY,   /* as plain data, `count` elements */
+	SHAPE_STRUCT,  /* unions and classes too */
+	SHAPE_VARIANT, /* one of its members at a time */
+	SHAPE_STACK,   /* $backtrace as an aggregate's key */
+};
+
+/* How text shows an integer. JSON has a number whatever this says. */
+enum shape_style {
+	STYLE_DECIMAL,
+	STYLE_HEX,
+	STYLE_CHARACTER,
+	STYLE_DURATION, /* nanoseconds */
+};
+
+enum float_format {
+	FLOAT_IEEE, /* of 2, 4, 8 or 16 bytes */
+	FLOAT_X87,  /* 80 bits, padded */
+};
+
+struct shape_member {
+	const char *name; /* never NULL: an anonymous struct's members join those of its parent */
+	const struct shape *shape;
+	uint64_t bit_offset;
+	unsigned bit_size; /* 0 unless it is a bit field */
+};
+
+struct shape_enumerator {
+	const char *name;
+	uint64_t value; /* sign-extended if the shape is signed */
+};
+
+struct shape {
+	enum shape_kind kind;
+	const char *name; /* the source's name for the type; may be NULL */
+	uint64_t size;	  /* in bytes; 0 where it is not plain data */
+	bool is_signed;
+	enum shape_style style;
+	enum float_format float_format;
+
+	size_t count; /* of members, enumerators or elements; 0 elements if the length varies */
+	const struct shape_member *members;
+	const struct shape_enumerator *enumerators;
+	const struct shape *element;
+};
+
+/* `size` is 1, 2, 4 or 8. */
+const struct shape *shape_integer(unsigned size, bool is_signed, enum shape_style style);
+
+extern const struct shape shape_string, shape_pointer, shape_bool, shape_double, shape_stack;
+
+bool shape_equal(const struct shape *a, const struct shape *b);

@@ -1,0 +1,33 @@
+/* A call stack, with names. */
+#pragma once
+
+#include "base/common.h"
+
+enum stack_end {
+	STACK_COMPLETE,
+	STACK_COPY_EXHAUSTED,
+	STACK_NO_UNWIND_INFO,
+	STACK_MISSING_FILE,
+	STACK_BAD_FRAME,
+	STACK_DEPTH_LIMIT,
+	STACK_NOT_RECORDED,
+	STACK_END_COUNT,
+};
+
+struct frame {
+	uint64_t address;		      /* in the process; a caller's is its return address */
+	uint64_t module_address;	      /* the same, at link time */
+	uint64_t offset;		      /* from the start of the symbol */
+	const char *function, *file, *module; /* each may be NULL */
+	unsigned line;
+	bool inlined, in_kernel;
+};
+
+struct stack {
+	const struct frame *const *frames; /* innermost first; stacks share their frames */
+	size_t count;
+	enum stack_end end;
+};
+
+/* "complete", "copy_exhausted" and so on. */
+const char *stack_end_name(enum stack_end end);

@@ -1,0 +1,45 @@
+/* A value that was read, or the reason why it was not. */
+#pragma once
+
+#include "base/arena.h"
+#include "event/shape.h"
+#include "event/stack.h"
+
+enum value_state {
+	VALUE_PRESENT,
+	VALUE_TRUNCATED,   /* a string or an array, cut at a limit */
+	VALUE_NULL,	   /* a null string, an empty optional */
+	VALUE_UNAVAILABLE, /* see `reason` */
+};
+
+struct value {
+	const struct shape *shape;
+	enum value_state state;
+	union {
+		/* A scalar. Integers and enums are extended as their shape says; floats are raw. */
+		struct {
+			uint64_t low, high;
+		};
+		struct bytes string; /* any bytes, not terminated */
+		/* Elements, or members in order. A variant has one item, and `count` says which. */
+		struct {
+			const struct value *items;
+			size_t count;
+		};
+		const struct stack *stack;
+		const char *reason;
+	};
+};
+
+/* Reads shape->size bytes of plain little-endian data. Strings point into `data`. */
+struct value value_decode(struct arena *arena, const struct shape *shape, const uint8_t *data);
+
+/* `count` elements of an array shape, in place of shape->count. */
+struct value value_decode_array(struct arena *arena, const struct shape *shape, const uint8_t *data,
+				size_t count);
+
+/* A copy that refers to nothing but its shape and the arena. */
+struct value value_copy(struct arena *arena, const struct value *value);
+
+/* A total order, for sorting. */
+int value_compare(const struct value *a, const struct value *b);

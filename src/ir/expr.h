@@ -1,0 +1,159 @@
+/*
+ * The expression tree. DWARF locations, CFI rules, filters and member accesses all become this,
+ * and the eBPF emitter, the tracefs writer and the interpreter all consume it.
+ *
+ * Every node gives 64 bits, or fails with a reason; a node whose operand fails, fails. Narrower
+ * arithmetic is spelled with expr_extend(). Nodes are immutable, and a builder makes each distinct
+ * node once, so equal trees are equal pointers and a tree may be a DAG.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+
+enum expr_kind {
+	EXPR_CONSTANT,
+	EXPR_REGISTER,	  /* zero-extended from the target's width */
+	EXPR_ADDRESS,	  /* a link-time address of the site's module, plus the load bias */
+	EXPR_CONTEXT,	  /* something about the hit */
+	EXPR_UNAVAILABLE, /* always fails */
+	EXPR_LOAD,	  /* zero-extended; fails on an unreadable address */
+	EXPR_EXTEND,
+	EXPR_BINARY,
+	EXPR_CONDITIONAL, /* evaluates only the branch that it takes */
+	EXPR_ENTRY,	  /* what its operand gave at the entry of the out-of-line function */
+	EXPR_MATCH,	  /* 1 if a string in the target equals or matches a pattern, else 0 */
+};
+
+enum expr_operator {
+	EXPR_ADD,
+	EXPR_SUBTRACT,
+	EXPR_MULTIPLY,
+	EXPR_DIVIDE_SIGNED, /* these four fail on a zero divisor, and truncate toward zero */
+	EXPR_DIVIDE_UNSIGNED,
+	EXPR_REMAINDER_SIGNED,
+	EXPR_REMAINDER_UNSIGNED,
+	EXPR_AND,
+	EXPR_OR,
+	EXPR_XOR,
+	EXPR_SHIFT_LEFT, /* shifts take their count modulo 64 */
+	EXPR_SHIFT_RIGHT_SIGNED,
+	EXPR_SHIFT_RIGHT_UNSIGNED,
+	EXPR_EQUAL, /* comparisons give 0 or 1 */
+	EXPR_NOT_EQUAL,
+	EXPR_LESS_SIGNED,
+	EXPR_LESS_UNSIGNED,
+	EXPR_LESS_EQUAL_SIGNED,
+	EXPR_LESS_EQUAL_UNSIGNED,
+};
+
+enum expr_context {
+	CONTEXT_PID,
+	CONTEXT_TID,
+	CONTEXT_CPU,
+	CONTEXT_TIME,		/* CLOCK_MONOTONIC, in nanoseconds; the same throughout a hit */
+	CONTEXT_COMM_LOW,	/* the first eight bytes of the thread's name, zero-padded */
+	CONTEXT_COMM_HIGH,	/* and the last eight */
+	CONTEXT_THREAD_POINTER, /* the base of thread-local storage */
+};
+
+enum address_space {
+	SPACE_USER,
+	SPACE_KERNEL,
+	SPACE_RECORD, /* a tracepoint's record; addresses are offsets into it */
+};
+
+/* The longest string that EXPR_MATCH can match against a glob; a longer one fails. */
+enum {
+	EXPR_MATCH_LIMIT = 1024
+};
+
+struct expr {
+	enum expr_kind kind;
+	const struct expr *operands[3]; /* the unused ones are NULL */
+	uint32_t id;			/* dense, and above those of its operands */
+	uint32_t depth;			/* 1 for a leaf */
+	bool can_fail;
+
+	uint64_t constant;	      /* CONSTANT and ADDRESS */
+	unsigned number;	      /* REGISTER */
+	enum expr_context context;    /* CONTEXT */
+	enum expr_operator operation; /* BINARY */
+	enum address_space space;     /* LOAD and MATCH */
+	unsigned size;		      /* LOAD: 1, 2, 4 or 8 bytes */
+	unsigned bits;		      /* EXTEND: how many low bits are kept */
+	bool is_signed;		      /* EXTEND */
+	bool is_glob;		      /* MATCH */
+	const char *text;	      /* UNAVAILABLE: the reason; MATCH: the pattern */
+};
+
+/* Start with `{ .arena = arena }`. Nodes live in the arena, and outlive the builder. */
+struct expr_builder {
+	struct arena *arena;
+	struct table nodes, texts;
+};
+
+void expr_builder_free(struct expr_builder *builder);
+
+/*
+ * The constructors fold constants and simplify, so a result may be of another kind. They copy
+ * their strings. A tree deeper than EXPR_DEPTH_LIMIT becomes unavailable, which bounds every
+ * recursion over one.
+ */
+enum {
+	EXPR_DEPTH_LIMIT = 512
+};
+
+const struct expr *expr_constant(struct expr_builder *builder, uint64_t constant);
+const struct expr *expr_register(struct expr_builder *builder, unsigned number);
+const struct expr *expr_address(struct expr_builder *builder, uint64_t link_address);
+const struct expr *expr_context(struct expr_builder *builder, enum expr_context context);
+const struct expr *expr_unavailable(struct expr_builder *builder, const char *reason);
+
+/* Little-endian, of 1 to 8 bytes. */
+const struct expr *expr_load(struct expr_builder *builder, enum address_space space,
+			     const struct expr *address, unsigned size);
+const struct expr *expr_extend(struct expr_builder *builder, const struct expr *value,
+			       unsigned bits, bool is_signed);
+const struct expr *expr_binary(struct expr_builder *builder, enum expr_operator operation,
+			       const struct expr *left, const struct expr *right);
+const struct expr *expr_conditional(struct expr_builder *builder, const struct expr *condition,
+				    const struct expr *if_true, const struct expr *if_false);
+const struct expr *expr_entry(struct expr_builder *builder, const struct expr *value);
+
+/*
+ * The string starts at `address`, and ends at a zero byte or after `length` bytes, whichever is
+ * first. `length` may be NULL. A NULL address with no length matches nothing. A glob has `*`, `?`,
+ * `[set]` and backslash escapes.
+ */
+const struct expr *expr_match(struct expr_builder *builder, enum address_space space,
+			      const struct expr *address, const struct expr *length,
+			      const char *pattern, bool is_glob);
+
+/* `left OPERATION constant`. */
+const struct expr *expr_binary_constant(struct expr_builder *builder, enum expr_operator operation,
+					const struct expr *left, uint64_t constant);
+const struct expr *expr_offset(struct expr_builder *builder, const struct expr *base,
+			       int64_t offset);
+
+/* The `width` bits of `value` from bit `offset` up. */
+const struct expr *expr_bits(struct expr_builder *builder, const struct expr *value,
+			     unsigned offset, unsigned width, bool is_signed);
+
+/* Splits an address into a base and a constant offset, which may be 0. */
+const struct expr *expr_split_offset(const struct expr *address, int64_t *offset);
+
+/*
+ * A copy of the tree in which each node that `replace` gives a substitute for is replaced, from
+ * the root down. Where it gives NULL, the node's operands are rewritten in turn.
+ */
+typedef const struct expr *expr_replacer(void *closure, const struct expr *node);
+const struct expr *expr_rewrite(struct expr_builder *builder, const struct expr *expr,
+				expr_replacer *replace, void *closure);
+
+/* Visits each distinct node once, from the root down, but not below one that gives false. */
+typedef bool expr_visitor(void *closure, const struct expr *node);
+void expr_visit(const struct expr *expr, expr_visitor *visit, void *closure);
+
+/* What `operation` gives; false on a zero divisor. */
+bool expr_compute(enum expr_operator operation, uint64_t left, uint64_t right, uint64_t *result);

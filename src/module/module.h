@@ -1,0 +1,43 @@
+/* An executable, a library or a kernel, with all that describes it. Each part loads on first use.
+ */
+#pragma once
+
+#include "base/notice.h"
+#include "base/vector.h"
+#include "object/object.h"
+#include "object/symbols.h"
+
+struct debuginfo;
+struct frame_table;
+
+/* Where files are sought. It must outlive the modules that are opened with it. */
+struct search_paths {
+	struct strings debug_directories;  /* --debug-dir */
+	struct strings source_directories; /* -s */
+	const char *root;		   /* --symfs: look only under this; may be NULL */
+	struct notifier *notifier;
+};
+
+struct module;
+
+MUST_CHECK struct error *module_open(const char *path, const struct search_paths *search,
+				     struct module **module);
+
+/* Takes the object over. `path` is the module's name, as the process that maps it knows it. */
+struct module *module_from_object(struct object *object, const char *path,
+				  const struct search_paths *search);
+void module_close(struct module *module);
+
+const char *module_path(const struct module *module);
+struct object *module_object(struct module *module);
+const struct arch *module_arch(const struct module *module);
+struct symbols *module_symbols(struct module *module);
+
+/* NULL if there is none. Opening it inflates sections, so ask the symbols first. */
+struct debuginfo *module_debuginfo(struct module *module);
+
+/* Adds to the error's hint where debug info was sought and what to install, and returns it. */
+struct error *module_explain_missing_debuginfo(struct module *module, struct error *error);
+
+/* Never NULL: a module with no CFI has an empty table. */
+struct frame_table *module_frames(struct module *module);

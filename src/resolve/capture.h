@@ -1,0 +1,48 @@
+/* How one value of an event is read from the target: a tree whose leaves are the reads. */
+#pragma once
+
+#include "event/shape.h"
+#include "ir/expr.h"
+
+enum capture_kind {
+	/* `value` gives plain data of at most 8 bytes. An unavailable value of any shape is one. */
+	CAPTURE_SCALAR,
+	/* The children, which are scalars, give 8 bytes each of one piece of plain data. */
+	CAPTURE_WORDS,
+	/*
+	 * Plain data at the address `value`. With `count`, the shape is an array, of which that
+	 * many elements exist and at most `limit` are read.
+	 */
+	CAPTURE_MEMORY,
+	/*
+	 * At most `limit` bytes of a string at the address `value`. With `count`, it has that many
+	 * bytes. Without, it ends at a zero byte, and the address 0 is a null string.
+	 */
+	CAPTURE_STRING,
+	/*
+	 * A struct or an array, with a child for each member or element. With `count`, an array has
+	 * that many elements: no more children are read, and it is cut if there are fewer.
+	 */
+	CAPTURE_GROUP,
+	/*
+	 * The child whose index `value` gives. A variant shape has a member for each child. Any
+	 * other shape is that of the children, and the chosen one's value stands for the whole.
+	 */
+	CAPTURE_CHOICE,
+	CAPTURE_NULL,
+	/* The one child, as it was at the function's entry. */
+	CAPTURE_ENTRY,
+	/* The thread's call stack. */
+	CAPTURE_STACK,
+};
+
+struct capture {
+	enum capture_kind kind;
+	const struct shape *shape;
+	const struct expr *value;
+	const struct expr *count; /* unsigned; may be NULL */
+	uint32_t limit;
+	enum address_space space;
+	const struct capture *const *children;
+	size_t child_count;
+};

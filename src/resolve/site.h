@@ -1,0 +1,63 @@
+/* Finds the places in a module's code that a point means. */
+#pragma once
+
+#include "module/module.h"
+#include "spec/spec.h"
+
+enum site_kind {
+	SITE_ENTRY,	    /* the first instruction of an out-of-line copy */
+	SITE_INLINED_ENTRY, /* where an inlined copy begins */
+	SITE_STATEMENT,	    /* where a source line begins */
+	SITE_INSTRUCTION,   /* an address or an offset */
+	SITE_MARKER,	    /* an SDT marker */
+};
+
+struct site {
+	enum site_kind kind;
+	struct module *module;
+	uint64_t address; /* at link time */
+
+	const char *function; /* as the user would write it; NULL if unknown */
+	const char *symbol;   /* that of the out-of-line code around the site; NULL if none */
+	bool is_clone; /* that code is a compiler's variant, which need not keep to the ABI */
+
+	/*
+	 * The offset of the DIE of the innermost function or inlined copy that the point means, for
+	 * debuginfo_die(). It is 0 where no debug info covers the site, or none was needed to find
+	 * it: names are then looked up from the address.
+	 */
+	uint64_t scope;
+};
+
+struct sites {
+	VECTOR_OF(struct site);
+};
+
+struct site_options {
+	bool no_inlines;
+	size_t limit; /* more sites than this is an error; 0 for no limit */
+};
+
+/*
+ * Appends the point's sites, in address order, to a vector in `arena`. Finding no such function or
+ * file is no error, since another module may have it. Finding it, but no such line or instruction
+ * in it, is. POINT_RETURN and POINT_TIMEOUT give the entries.
+ */
+MUST_CHECK struct error *sites_find(struct arena *arena, struct module *module,
+				    const struct point_spec *point,
+				    const struct site_options *options, struct sites *sites);
+
+/* The error for a point that none of the modules has, with near names or what to install. */
+MUST_CHECK struct error *sites_explain_none(struct module *const *modules, size_t module_count,
+					    const struct point_spec *point);
+
+/* The out-of-line function around a site. */
+struct function_extent {
+	uint64_t entry;
+	uint64_t body;	      /* the end of its prologue by the line table; else `entry` */
+	struct ranges ranges; /* all of its code, cold parts too; in the arena */
+};
+
+/* False if neither the debug info, the symbols nor the CFI know a function at `address`. */
+bool site_function_extent(struct arena *arena, struct module *module, uint64_t address,
+			  struct function_extent *extent);
