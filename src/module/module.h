@@ -23,6 +23,14 @@ struct module;
 MUST_CHECK struct error *module_open(const char *path, const struct search_paths *search,
 				     struct module **module);
 
+/*
+ * Opens the file that a recording names: by build id (which may be empty) in perf's caches and the
+ * debug directories, then by path, all under the root if there is one. A file with another build
+ * id is passed over, and the error says so. `path` may be a name such as [vdso].
+ */
+MUST_CHECK struct error *module_find(const char *path, struct bytes build_id,
+				     const struct search_paths *search, struct module **module);
+
 /* Takes the object over. `path` is the module's name, as the process that maps it knows it. */
 struct module *module_from_object(struct object *object, const char *path,
 				  const struct search_paths *search);
@@ -32,6 +40,12 @@ const char *module_path(const struct module *module);
 struct object *module_object(struct module *module);
 const struct arch *module_arch(const struct module *module);
 struct symbols *module_symbols(struct module *module);
+
+/* The file with the DWARF, which may be the module's own; NULL if there is none. */
+struct object *module_debug_object(struct module *module);
+
+/* The file that dwz shares between this module's DWARF and others'; NULL if there is none. */
+struct object *module_shared_debug_object(struct module *module);
 
 /* NULL if there is none. Opening it inflates sections, so ask the symbols first. */
 struct debuginfo *module_debuginfo(struct module *module);

@@ -3,6 +3,7 @@
 
 #include "arch/arch.h"
 #include "base/error.h"
+#include "base/vector.h"
 
 struct object;
 
@@ -16,6 +17,9 @@ void object_close(struct object *object);
 const char *object_path(const struct object *object);
 int object_descriptor(const struct object *object); /* -1 for an image in memory */
 const struct arch *object_arch(const struct object *object);
+bool object_is_big_endian(const struct object *object);
+unsigned object_type(const struct object *object); /* ET_EXEC, ET_DYN or ET_REL */
+uint64_t object_entry(const struct object *object);
 
 /* Empty or NULL where the file has none. */
 struct bytes object_build_id(const struct object *object);
@@ -30,6 +34,34 @@ struct section {
 /* Inflates the section on first use. */
 MUST_CHECK struct error *object_section(struct object *object, const char *name,
 					struct section *section);
+
+/* Whether the file has contents for the section. */
+bool object_has_section(const struct object *object, const char *name);
+
+/*
+ * A relocatable file, such as a kernel module, has no addresses of its own. Its sections are given
+ * some, one after the other from .text, and its symbols and debug sections are relocated to them.
+ * This finds the loaded section around an address, in a file of any type.
+ */
+bool object_section_at(const struct object *object, uint64_t address, const char **name,
+		       struct range *range);
+
+struct segment {
+	uint32_t type, flags; /* PT_* and PF_* */
+	uint64_t address, offset, file_size, memory_size, alignment;
+};
+
+struct segments {
+	VECTOR_OF(struct segment);
+};
+
+const struct segments *object_segments(const struct object *object);
+
+/* The first segment of a type, or NULL. */
+const struct segment *object_segment(const struct object *object, uint32_t type);
+
+/* The DT_NEEDED entries. */
+const struct strings *object_needed(const struct object *object);
 
 /* Between link-time addresses and file offsets, through the PT_LOAD that holds them. */
 bool object_address_to_offset(const struct object *object, uint64_t address, uint64_t *offset);

@@ -1,7 +1,7 @@
 /* A module's symbols, merged from every table that its files have. */
 #pragma once
 
-#include "base/common.h"
+#include "base/vector.h"
 
 enum symbol_kind {
 	SYMBOL_FUNCTION,
@@ -11,13 +11,32 @@ enum symbol_kind {
 };
 
 struct symbol {
-	const char *name; /* as linked: mangled, and with any suffix such as .cold */
+	const char *name;    /* as linked: mangled, and with any suffix such as .cold */
+	const char *version; /* GLIBC_2.2.5; NULL if it has none */
 	uint64_t address, size;
 	enum symbol_kind kind;
-	bool is_global;
+	bool is_global, is_weak;
+	bool is_old_version; /* NAME@VERSION, as against the default NAME@@VERSION */
+	bool is_thumb;	     /* 32-bit ARM: the bit is not in `address` */
+	bool is_stub;	     /* a PLT entry, named NAME@plt */
 };
 
+struct symbol_list {
+	VECTOR_OF(struct symbol);
+};
+
+struct object;
 struct symbols;
+
+/* The objects, of which `debug` may be NULL, must outlive the result. */
+struct symbols *symbols_load(struct object *object, struct object *debug);
+void symbols_free(struct symbols *symbols);
+
+/* All of them, by address, and aliases from the best-known name down. */
+const struct symbol_list *symbols_all(struct symbols *symbols);
+
+/* The name as in the source: demangled, less parameters, Rust's hash and any clone's suffix. */
+const char *symbols_source_name(struct symbols *symbols, const struct symbol *symbol);
 
 /* The symbol that covers a link-time address, or NULL. Among aliases, the best-known name. */
 const struct symbol *symbols_at(struct symbols *symbols, uint64_t address);

@@ -27,6 +27,9 @@ struct site {
 	 * it: names are then looked up from the address.
 	 */
 	uint64_t scope;
+
+	/* Which of the line table's rows at the address is meant, for gcc's location views. */
+	unsigned view;
 };
 
 struct sites {

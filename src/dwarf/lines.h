@@ -1,0 +1,55 @@
+/* Between addresses and source lines. A unit's table is decoded on first use. */
+#pragma once
+
+#include "dwarf/debuginfo.h"
+
+struct source_position {
+	const char *file; /* a whole path where the debug info allows; NULL if unknown */
+	unsigned line, column;
+};
+
+struct line_row {
+	uint64_t address;
+	uint32_t line;
+	uint32_t file; /* an index into the table's `files` */
+	uint16_t column;
+	uint16_t view; /* how many rows come before it at this address, as location views count */
+	bool is_statement, ends_prologue, ends_sequence;
+};
+
+struct line_table {
+	struct strings files;	      /* an entry may be NULL */
+	VECTOR(struct line_row) rows; /* by address, then in the compiler's order */
+};
+
+/* The table of the DIE's unit; an empty one if it has none. */
+const struct line_table *debuginfo_lines(struct debuginfo *debuginfo, Dwarf_Die *die);
+
+/* The index of the first row at or after an address; the count of rows if there is none. */
+size_t line_table_seek(const struct line_table *table, uint64_t address);
+
+/* The line of the instruction at `address`. */
+bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
+			   struct source_position *position);
+
+/* Where a DIE is declared, and where an inlined copy is called. */
+struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_Die *die);
+struct source_position debuginfo_called_at(struct debuginfo *debuginfo, Dwarf_Die *die);
+
+struct source_frame {
+	const char *function; /* as in the source; NULL if unknown */
+	struct source_position position;
+	bool inlined;
+};
+
+struct source_frames {
+	VECTOR_OF(struct source_frame);
+};
+
+/*
+ * Replaces the contents of a heap vector with the calls that are active at an address, innermost
+ * first: each inlined copy, then the function. The first has the address's own line, and each of
+ * the others the line of its call. There are none where no unit covers the address.
+ */
+void debuginfo_frames_at(struct debuginfo *debuginfo, uint64_t address,
+			 struct source_frames *frames);
