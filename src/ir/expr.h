@@ -67,6 +67,7 @@ enum address_space {
 enum {
 	EXPR_MATCH_LIMIT = 1024
 };
+#define EXPR_MATCH_TOO_LONG "the string is too long to match"
 
 struct expr {
 	enum expr_kind kind;
@@ -157,3 +158,13 @@ void expr_visit(const struct expr *expr, expr_visitor *visit, void *closure);
 
 /* What `operation` gives; false on a zero divisor. */
 bool expr_compute(enum expr_operator operation, uint64_t left, uint64_t right, uint64_t *result);
+
+static inline bool expr_is_division(enum expr_operator operation)
+{
+	return operation >= EXPR_DIVIDE_SIGNED && operation <= EXPR_REMAINDER_UNSIGNED;
+}
+
+static inline bool expr_is_comparison(enum expr_operator operation)
+{
+	return operation >= EXPR_EQUAL;
+}

@@ -1,2 +1,7 @@
 sources += files(
+  'expr.c',
+  'glob.c',
+  'interpret.c',
+  'print.c',
+  'walk.c',
 )

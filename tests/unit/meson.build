@@ -2,6 +2,7 @@ cmocka = dependency('cmocka', required: false)
 
 unit_tests = [
   'base',
+  'glob',
 ]
 
 if cmocka.found()

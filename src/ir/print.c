@@ -1,0 +1,115 @@
+#include "ir/print.h"
+
+#include <inttypes.h>
+
+/* A DAG can spell out to an enormous tree, so printing stops after this many bytes. */
+enum {
+	PRINTED_LIMIT = 2000
+};
+
+static const char *const operator_names[] = {
+	[EXPR_ADD] = "+",
+	[EXPR_SUBTRACT] = "-",
+	[EXPR_MULTIPLY] = "*",
+	[EXPR_DIVIDE_SIGNED] = "s/",
+	[EXPR_DIVIDE_UNSIGNED] = "/",
+	[EXPR_REMAINDER_SIGNED] = "s%",
+	[EXPR_REMAINDER_UNSIGNED] = "%",
+	[EXPR_AND] = "&",
+	[EXPR_OR] = "|",
+	[EXPR_XOR] = "^",
+	[EXPR_SHIFT_LEFT] = "<<",
+	[EXPR_SHIFT_RIGHT_SIGNED] = "s>>",
+	[EXPR_SHIFT_RIGHT_UNSIGNED] = ">>",
+	[EXPR_EQUAL] = "==",
+	[EXPR_NOT_EQUAL] = "!=",
+	[EXPR_LESS_SIGNED] = "s<",
+	[EXPR_LESS_UNSIGNED] = "<",
+	[EXPR_LESS_EQUAL_SIGNED] = "s<=",
+	[EXPR_LESS_EQUAL_UNSIGNED] = "<=",
+};
+
+static const char *const context_names[] = {
+	[CONTEXT_PID] = "$pid",
+	[CONTEXT_TID] = "$tid",
+	[CONTEXT_CPU] = "$cpu",
+	[CONTEXT_TIME] = "$time",
+	[CONTEXT_COMM_LOW] = "$comm_low",
+	[CONTEXT_COMM_HIGH] = "$comm_high",
+	[CONTEXT_THREAD_POINTER] = "$thread_pointer",
+};
+
+static const char *const space_names[] = {
+	[SPACE_USER] = "user",
+	[SPACE_KERNEL] = "kernel",
+	[SPACE_RECORD] = "record",
+};
+
+/* Prints what stands before the operands, and returns what stands between them. */
+static const char *print_head(struct text *text, const struct expr *expr, const struct arch *arch)
+{
+	const struct arch_register *named;
+
+	switch (expr->kind) {
+	case EXPR_CONSTANT:
+		text_add_signed(text, (int64_t)expr->constant);
+		break;
+	case EXPR_REGISTER:
+		named = arch_register_by_number(arch, expr->number);
+		text_format(text, "%%%s", named ? named->name : "?");
+		break;
+	case EXPR_ADDRESS:
+		text_format(text, "@0x%" PRIx64, expr->constant);
+		break;
+	case EXPR_CONTEXT:
+		text_add(text, context_names[expr->context]);
+		break;
+	case EXPR_UNAVAILABLE:
+		text_format(text, "<%s>", expr->text);
+		break;
+	case EXPR_LOAD:
+		text_format(text, "%s%u", space_names[expr->space], expr->size * 8);
+		break;
+	case EXPR_EXTEND:
+		text_format(text, "%c%u", expr->is_signed ? 's' : 'u', expr->bits);
+		break;
+	case EXPR_BINARY:
+		return operator_names[expr->operation];
+	case EXPR_CONDITIONAL:
+		text_add(text, "if");
+		break;
+	case EXPR_ENTRY:
+		text_add(text, "entry");
+		break;
+	case EXPR_MATCH:
+		text_format(text, "%s\"%s\"", expr->is_glob ? "glob" : "equals", expr->text);
+		break;
+	}
+	return NULL;
+}
+
+static void print_node(struct text *text, const struct expr *expr, const struct arch *arch,
+		       size_t limit)
+{
+	const char *infix;
+
+	if (text->length > limit) {
+		text_add(text, "...");
+		return;
+	}
+	infix = print_head(text, expr, arch);
+	for (size_t i = 0; i < ARRAY_LENGTH(expr->operands) && expr->operands[i]; i++) {
+		if (i > 0 && infix)
+			text_format(text, " %s ", infix);
+		else
+			text_add(text, i > 0 ? ", " : "(");
+		print_node(text, expr->operands[i], arch, limit);
+	}
+	if (expr->operands[0])
+		text_add_char(text, ')');
+}
+
+void expr_print(struct text *text, const struct expr *expr, const struct arch *arch)
+{
+	print_node(text, expr, arch, text->length + PRINTED_LIMIT);
+}

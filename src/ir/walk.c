@@ -1,0 +1,80 @@
+/* Visiting and rewriting trees, in time that grows with their distinct nodes. */
+#include "ir/expr.h"
+
+struct walk {
+	struct expr_builder *builder;
+	expr_replacer *replace;
+	expr_visitor *visit;
+	void *closure;
+	struct table seen;
+};
+
+static const struct expr *with_operands(struct expr_builder *builder, const struct expr *node,
+					const struct expr *const *operands)
+{
+	switch (node->kind) {
+	case EXPR_LOAD:
+		return expr_load(builder, node->space, operands[0], node->size);
+	case EXPR_EXTEND:
+		return expr_extend(builder, operands[0], node->bits, node->is_signed);
+	case EXPR_BINARY:
+		return expr_binary(builder, node->operation, operands[0], operands[1]);
+	case EXPR_CONDITIONAL:
+		return expr_conditional(builder, operands[0], operands[1], operands[2]);
+	case EXPR_ENTRY:
+		return expr_entry(builder, operands[0]);
+	case EXPR_MATCH:
+		return expr_match(builder, node->space, operands[0], operands[1], node->text,
+				  node->is_glob);
+	default:
+		return node;
+	}
+}
+
+static const struct expr *rewrite(struct walk *walk, const struct expr *node)
+{
+	const struct expr *result = table_get_number(&walk->seen, (uintptr_t)node);
+	const struct expr *operands[ARRAY_LENGTH(node->operands)] = { 0 };
+
+	if (result)
+		return result;
+	result = walk->replace(walk->closure, node);
+	if (!result) {
+		for (size_t i = 0; i < ARRAY_LENGTH(operands) && node->operands[i]; i++)
+			operands[i] = rewrite(walk, node->operands[i]);
+		result = with_operands(walk->builder, node, operands);
+	}
+	*table_slot_number(&walk->seen, (uintptr_t)node) = (void *)result;
+	return result;
+}
+
+const struct expr *expr_rewrite(struct expr_builder *builder, const struct expr *expr,
+				expr_replacer *replace, void *closure)
+{
+	struct walk walk = { .builder = builder, .replace = replace, .closure = closure };
+	const struct expr *result = rewrite(&walk, expr);
+
+	table_free(&walk.seen);
+	return result;
+}
+
+static void visit_once(struct walk *walk, const struct expr *node)
+{
+	void **seen = table_slot_number(&walk->seen, (uintptr_t)node);
+
+	if (*seen)
+		return;
+	*seen = walk;
+	if (!walk->visit(walk->closure, node))
+		return;
+	for (size_t i = 0; i < ARRAY_LENGTH(node->operands) && node->operands[i]; i++)
+		visit_once(walk, node->operands[i]);
+}
+
+void expr_visit(const struct expr *expr, expr_visitor *visit, void *closure)
+{
+	struct walk walk = { .visit = visit, .closure = closure };
+
+	visit_once(&walk, expr);
+	table_free(&walk.seen);
+}
