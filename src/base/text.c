@@ -17,21 +17,43 @@ void text_add_repeated(struct text *text, char character, size_t count)
 	text->length += count;
 }
 
-static inline void add_digits(struct text *text, uint64_t number, unsigned base)
+static size_t decimal_length(uint64_t number)
 {
-	char digits[20];
-	size_t start = sizeof(digits);
+	size_t length = 1;
 
-	do {
-		digits[--start] = "0123456789abcdef"[number % base];
-		number /= base;
-	} while (number);
-	text_add_bytes(text, digits + start, sizeof(digits) - start);
+	for (; number >= 10000; number /= 10000)
+		length += 4;
+	return length + (number >= 10) + (number >= 100) + (number >= 1000);
+}
+
+/* Two digits at a time, straight into their place: this is most of the cost of an event. */
+void text_add_padded(struct text *text, uint64_t number, size_t width, char padding)
+{
+	static const char pairs[] = "0001020304050607080910111213141516171819"
+				    "2021222324252627282930313233343536373839"
+				    "4041424344454647484950515253545556575859"
+				    "6061626364656667686970717273747576777879"
+				    "8081828384858687888990919293949596979899";
+	size_t length = decimal_length(number);
+	char *start, *digit;
+
+	width = MAX(width, length);
+	start = text_reserve(text, width);
+	digit = start + width;
+	text->length += width;
+	for (; length >= 2; length -= 2, number /= 100) {
+		digit -= 2;
+		memcpy(digit, &pairs[number % 100 * 2], 2);
+	}
+	if (length)
+		*--digit = (char)('0' + number);
+	while (digit > start)
+		*--digit = padding;
 }
 
 void text_add_unsigned(struct text *text, uint64_t number)
 {
-	add_digits(text, number, 10);
+	text_add_padded(text, number, 0, ' ');
 }
 
 void text_add_signed(struct text *text, int64_t number)
@@ -43,7 +65,12 @@ void text_add_signed(struct text *text, int64_t number)
 
 void text_add_hex(struct text *text, uint64_t number)
 {
-	add_digits(text, number, 16);
+	size_t length = (size_t)(67 - __builtin_clzll(number | 1)) / 4;
+	char *digits = text_reserve(text, length);
+
+	text->length += length;
+	for (; length > 0; number >>= 4)
+		digits[--length] = "0123456789abcdef"[number & 0xf];
 }
 
 void text_format(struct text *text, const char *format, ...)

@@ -11,6 +11,18 @@ struct text {
 	size_t length, capacity;
 };
 
+/* A string's bytes, without its terminator. */
+static inline struct bytes bytes_of(const char *string)
+{
+	return (struct bytes){ (const uint8_t *)string, strlen(string) };
+}
+
+/* What follows the first `count` bytes, which must exist. */
+static inline struct bytes bytes_from(struct bytes bytes, size_t count)
+{
+	return (struct bytes){ bytes.data + count, bytes.size - count };
+}
+
 void text_grow(struct text *text, size_t extra);
 
 /* Room for `extra` more bytes and a terminator. The caller adds what it wrote to `length`. */
@@ -45,6 +57,7 @@ void text_add_repeated(struct text *text, char character, size_t count);
 void text_add_unsigned(struct text *text, uint64_t number);
 void text_add_signed(struct text *text, int64_t number);
 void text_add_hex(struct text *text, uint64_t number); /* with no 0x */
+void text_add_padded(struct text *text, uint64_t number, size_t width, char padding);
 
 void text_format(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_vformat(struct text *text, const char *format, va_list arguments)

@@ -1,4 +1,9 @@
 cli_sources = files(
+  'commands.c',
   'diagnostics.c',
+  'groups.c',
+  'help.c',
   'main.c',
+  'option_values.c',
+  'options.c',
 )

@@ -1,0 +1,25 @@
+#include <string.h>
+
+#include "base/suggest.h"
+#include "cli/command.h"
+
+extern const struct command command_help;
+
+const struct command *const commands[] = {
+	&command_help,
+	NULL,
+};
+
+struct error *command_find(const char *name, const struct command **command)
+{
+	struct suggestions near = { .wanted = name };
+
+	for (size_t i = 0; commands[i]; i++) {
+		*command = commands[i];
+		if (strcmp(commands[i]->name, name) == 0)
+			return NULL;
+		suggestions_offer(&near, commands[i]->name);
+	}
+	return error_hint(suggestions_hint(&near, error_usage("there is no command '%s'", name)),
+			  "'dwarftap --help' lists the commands");
+}

@@ -1,0 +1,44 @@
+/* The groups of options that several commands share, each with the settings that it fills. */
+#pragma once
+
+#include "base/terminal.h"
+#include "base/writer.h"
+#include "cli/command.h"
+#include "module/module.h"
+
+/* --debug-dir, -s, --symfs and -k. */
+struct search_settings {
+	struct search_paths paths;
+	const char *vmlinux;
+};
+
+extern const struct option_group search_options;
+
+/* Checks that the folders exist, and gives the paths their notifier. */
+MUST_CHECK struct error *search_prepare(struct search_settings *search,
+					const struct invocation *invocation);
+
+/* -o, --json and --color. */
+struct output_settings {
+	const char *path; /* NULL for standard output */
+	bool json;
+	enum color_choice color;
+};
+
+extern const struct option_group output_options;
+
+/* `flags` are writer_open()'s. */
+MUST_CHECK struct error *output_open(const struct output_settings *output, unsigned flags,
+				     struct writer **writer);
+
+/* -p, -a and -f. */
+struct target_settings {
+	struct pids pids;
+	bool all, follow;
+};
+
+extern const struct option_group target_options;
+
+/* An error unless exactly one of a command, -p and -a was given. */
+MUST_CHECK struct error *target_check(const struct target_settings *target,
+				      const struct invocation *invocation);
