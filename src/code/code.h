@@ -5,19 +5,19 @@
 #include "ir/expr.h"
 #include "object/object.h"
 
-/* One function, decoded. */
+/* One function. Its instructions are decoded when a question first needs them. */
 struct code;
 
-/* `ranges` hold all of its code, and `entry` is in one of them. */
+/* `ranges`, which are copied, hold all of its code, and `entry` is in one of them. */
 MUST_CHECK struct error *code_decode(struct object *object, uint64_t entry,
 				     const struct ranges *ranges, struct code **code);
 void code_free(struct code *code);
 
 /* An error, which names the nearest boundaries, unless an instruction starts at `address`. */
-MUST_CHECK struct error *code_check_boundary(const struct code *code, uint64_t address);
+MUST_CHECK struct error *code_check_boundary(struct code *code, uint64_t address);
 
 /* Why the kernel cannot safely put a uprobe on the instruction at `address`; NULL if it can. */
-const char *code_uprobe_obstacle(const struct code *code, uint64_t address);
+const char *code_uprobe_obstacle(struct code *code, uint64_t address);
 
 /*
  * Where a probe meant for `address` is cheapest, or possible at all. It crosses only instructions
@@ -25,12 +25,12 @@ const char *code_uprobe_obstacle(const struct code *code, uint64_t address);
  * It passes no branch, and stops short of any branch target and of any address above `last`. So
  * the result runs exactly when `address` does. It is `address` if nothing is gained.
  */
-uint64_t code_slide(const struct code *code, uint64_t address, uint64_t registers, uint64_t last);
+uint64_t code_slide(struct code *code, uint64_t address, uint64_t registers, uint64_t last);
 
 enum transfer_kind {
 	TRANSFER_RETURN,
 	TRANSFER_JUMP,		/* to `target` */
-	TRANSFER_INDIRECT_JUMP, /* through a register or memory; a PLT entry is one too */
+	TRANSFER_INDIRECT_JUMP, /* through a register or memory; a jump to a PLT entry is one too */
 };
 
 /* An instruction that sends control somewhere. The trees are evaluated just before it runs. */
@@ -40,6 +40,8 @@ struct transfer {
 	uint64_t target;
 	const struct expr *condition;	/* not 0 if it is taken; NULL if it always is */
 	const struct expr *destination; /* of an indirect jump; NULL if it cannot be expressed */
+	/* The stack pointer at the transfer itself, less that at `address`: see code_hoist(). */
+	int64_t stack_change;
 };
 
 struct transfers {
@@ -48,10 +50,21 @@ struct transfers {
 
 /*
  * Appends, in the builder's arena, every instruction that can leave the function: returns, jumps
- * out of its ranges, and indirect jumps, but for those that provably go through a jump table.
+ * out of its ranges, indirect jumps but for those that go through a jump table, and a last
+ * instruction that runs on into the next function. Code that cannot be decoded is an error.
  */
-void code_exits(const struct code *code, struct expr_builder *builder, struct transfers *exits);
+MUST_CHECK struct error *code_exits(struct code *code, struct expr_builder *builder,
+				    struct transfers *exits);
 
 /* Appends the function's own direct jumps to `address`. */
-void code_jumps_to(const struct code *code, struct expr_builder *builder, uint64_t address,
+void code_jumps_to(struct code *code, struct expr_builder *builder, uint64_t address,
 		   struct transfers *jumps);
+
+/*
+ * Moves a return back to where its probe is cheapest, or possible at all: usually the conditional
+ * branch before the epilogue, which then gives it a condition. Nothing in between stores, calls,
+ * is a branch target, or writes any of `registers` other than the stack pointer, whose movement
+ * goes into `stack_change`. Any other transfer, and one that gains nothing, is left alone.
+ */
+void code_hoist(struct code *code, struct expr_builder *builder, uint64_t registers,
+		struct transfer *exit);
