@@ -1,2 +1,8 @@
 sources += files(
+  'demangle.c',
+  'notes.c',
+  'object.c',
+  'sections.c',
+  'stubs.c',
+  'symbols.c',
 )

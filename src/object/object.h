@@ -1,6 +1,8 @@
 /* An ELF file of any architecture. All that it hands out lives until it is closed. */
 #pragma once
 
+#include <elf.h>
+
 #include "arch/arch.h"
 #include "base/error.h"
 #include "base/vector.h"
@@ -14,6 +16,13 @@ MUST_CHECK struct error *object_open_memory(const char *name, struct bytes image
 					    struct object **object);
 void object_close(struct object *object);
 
+/* For a file that is only read, of which there may be thousands. */
+void object_close_descriptor(struct object *object);
+
+/* Lets pages of the file that were read leave memory. They come back if they are read again. */
+void object_release(const struct object *object, struct bytes bytes);
+
+struct bytes object_image(const struct object *object); /* the whole file */
 const char *object_path(const struct object *object);
 int object_descriptor(const struct object *object); /* -1 for an image in memory */
 const struct arch *object_arch(const struct object *object);
@@ -35,6 +44,10 @@ struct section {
 MUST_CHECK struct error *object_section(struct object *object, const char *name,
 					struct section *section);
 
+/* Where the section's bytes will be, at no cost. They may be zeros until object_section(). */
+MUST_CHECK struct error *object_section_reserve(struct object *object, const char *name,
+						struct section *section);
+
 /* Whether the file has contents for the section. */
 bool object_has_section(const struct object *object, const char *name);
 
@@ -45,6 +58,9 @@ bool object_has_section(const struct object *object, const char *name);
  */
 bool object_section_at(const struct object *object, uint64_t address, const char **name,
 		       struct range *range);
+
+/* False also where a linker has put the debug info of code that it discarded. */
+bool object_is_code(const struct object *object, uint64_t address);
 
 struct segment {
 	uint32_t type, flags; /* PT_* and PF_* */
@@ -60,8 +76,16 @@ const struct segments *object_segments(const struct object *object);
 /* The first segment of a type, or NULL. */
 const struct segment *object_segment(const struct object *object, uint32_t type);
 
-/* The DT_NEEDED entries. */
+/* Empty if the segment is NULL, or is not in the file. */
+struct bytes object_segment_bytes(const struct object *object, const struct segment *segment);
+
+/* The next dynamic entry with a DT_* tag. `position` starts at 0. */
+bool object_dynamic_entry(const struct object *object, uint64_t tag, size_t *position,
+			  uint64_t *value);
+
+/* The DT_NEEDED entries; and the DT_RUNPATH, else DT_RPATH, ones, each a list with colons. */
 const struct strings *object_needed(const struct object *object);
+const struct strings *object_run_paths(const struct object *object);
 
 /* Between link-time addresses and file offsets, through the PT_LOAD that holds them. */
 bool object_address_to_offset(const struct object *object, uint64_t address, uint64_t *offset);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/vector.h"
+#include "object/demangle.h"
 
 enum symbol_kind {
 	SYMBOL_FUNCTION,
 	SYMBOL_INDIRECT_FUNCTION, /* an IFUNC: the address is that of its resolver */
 	SYMBOL_DATA,
 	SYMBOL_THREAD_LOCAL, /* the address is an offset into the module's block */
+	SYMBOL_LABEL,	     /* of no type, as assembly and linker scripts make */
 };
 
 struct symbol {
@@ -20,6 +22,11 @@ struct symbol {
 	bool is_thumb;	     /* 32-bit ARM: the bit is not in `address` */
 	bool is_stub;	     /* a PLT entry, named NAME@plt */
 };
+
+static inline bool symbol_is_function(const struct symbol *symbol)
+{
+	return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_INDIRECT_FUNCTION;
+}
 
 struct symbol_list {
 	VECTOR_OF(struct symbol);
@@ -34,6 +41,11 @@ void symbols_free(struct symbols *symbols);
 
 /* All of them, by address, and aliases from the best-known name down. */
 const struct symbol_list *symbols_all(struct symbols *symbols);
+
+/* The index of the first one at or after an address; their count if there is none. */
+size_t symbols_seek(struct symbols *symbols, uint64_t address);
+
+struct name_suffixes symbols_suffixes(struct symbols *symbols, const struct symbol *symbol);
 
 /* The name as in the source: demangled, less parameters, Rust's hash and any clone's suffix. */
 const char *symbols_source_name(struct symbols *symbols, const struct symbol *symbol);

@@ -1,0 +1,99 @@
+#include "object/demangle.h"
+
+#include <libiberty/demangle.h>
+
+/* Back references let a short name stand for a vast one, and libiberty recurses on the stack. */
+enum {
+	MANGLED_LENGTH_LIMIT = 4096,
+	DEMANGLED_LENGTH_LIMIT = 1 << 16,
+};
+
+static const struct suffix {
+	const char *word;
+	bool is_clone, is_part, is_cold, is_go;
+} suffixes[] = {
+	{ "cold", .is_clone = true, .is_cold = true },
+	{ "part", .is_clone = true, .is_part = true },
+	{ "isra", .is_clone = true },
+	{ "constprop", .is_clone = true },
+	{ "specialized", .is_clone = true },
+	{ "argprom", .is_clone = true },
+	{ "argelim", .is_clone = true },
+	{ "clone", .is_clone = true },
+	{ "lto_priv", .is_clone = false },
+	{ "localalias", .is_clone = false },
+	{ "llvm", .is_clone = false },
+	{ "__uniq", .is_clone = false },
+	/* Go's wrapper for callers in assembly, or else a function that is written in it. */
+	{ "abi0", .is_clone = true, .is_part = true, .is_go = true },
+};
+
+static const struct suffix *find_suffix(const char *word, size_t length, bool is_go)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(suffixes); i++)
+		if (suffixes[i].is_go == is_go && strlen(suffixes[i].word) == length &&
+		    memcmp(suffixes[i].word, word, length) == 0)
+			return &suffixes[i];
+	return NULL;
+}
+
+struct name_suffixes name_suffixes(const char *name, bool is_go)
+{
+	struct name_suffixes found = { .stem_length = strlen(name) };
+	const char *dot;
+
+	while ((dot = memrchr(name, '.', found.stem_length)) && dot > name) {
+		size_t length = found.stem_length - (size_t)(dot + 1 - name);
+		const struct suffix *suffix = find_suffix(dot + 1, length, is_go);
+
+		if (suffix) {
+			found.is_clone |= suffix->is_clone;
+			found.is_part |= suffix->is_part;
+			found.is_cold |= suffix->is_cold;
+		} else if (is_go || length == 0 || strspn(dot + 1, "0123456789") != length) {
+			break;
+		}
+		found.stem_length -= length + 1;
+	}
+	return found;
+}
+
+bool name_is_mangled(const char *name)
+{
+	return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
+static void add_piece(const char *piece, size_t length, void *text)
+{
+	if (((struct text *)text)->length < DEMANGLED_LENGTH_LIMIT)
+		text_add_bytes(text, piece, length);
+}
+
+static void add_without_abi_tags(struct text *text, const char *name)
+{
+	const char *tag;
+
+	while ((tag = strstr(name, "[abi:")) && strchr(tag, ']')) {
+		text_add_bytes(text, name, (size_t)(tag - name));
+		name = strchr(tag, ']') + 1;
+	}
+	text_add(text, name);
+}
+
+bool demangle(const char *name, enum demangle_style style, struct text *text)
+{
+	int options = DMGL_ANSI | (style == DEMANGLE_SIGNATURE ? DMGL_PARAMS | DMGL_RET_DROP : 0);
+	AUTO_TEXT struct text stem = { 0 }, result = { 0 };
+
+	if (!name_is_mangled(name) || strlen(name) > MANGLED_LENGTH_LIMIT)
+		return false;
+	text_add_bytes(&stem, name, name_suffixes(name, false).stem_length);
+	/* Rust's older names are valid C++ ones too, so Rust is tried first. */
+	if (!rust_demangle_callback(text_string(&stem), 0, add_piece, &result)) {
+		result.length = 0;
+		if (!cplus_demangle_v3_callback(text_string(&stem), options, add_piece, &result))
+			return false;
+	}
+	add_without_abi_tags(text, text_string(&result));
+	return true;
+}

@@ -1,0 +1,28 @@
+/* From the names that linkers see to the names that programmers write. */
+#pragma once
+
+#include "base/text.h"
+
+/* What the suffixes that a compiler put on a function's name, such as .isra.0, say of the code. */
+struct name_suffixes {
+	size_t stem_length;
+	bool is_clone; /* it need not keep to the ABI */
+	bool is_part;  /* another piece of the same function calls it */
+	bool is_cold;  /* it is jumped to, in the middle of a call */
+};
+
+/* In Go a dot is part of a name, and `main.cold` is a function like any other. */
+struct name_suffixes name_suffixes(const char *name, bool is_go);
+
+bool name_is_mangled(const char *name);
+
+enum demangle_style {
+	DEMANGLE_NAME,	    /* app::Store::put */
+	DEMANGLE_SIGNATURE, /* app::Store::put(int) const */
+};
+
+/*
+ * Appends a C++ or Rust name as in the source: with no return type, ABI tag, hash or suffix.
+ * Returns false, and appends nothing, if it is neither.
+ */
+bool demangle(const char *name, enum demangle_style style, struct text *text);

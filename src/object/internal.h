@@ -1,0 +1,50 @@
+/* What the files of this module share about an object. */
+#pragma once
+
+#include <gelf.h>
+
+#include "object/object.h"
+
+struct object_section {
+	const char *name;
+	GElf_Shdr header;    /* in a relocatable file, with the address that it was given */
+	struct bytes stored; /* as in the file */
+
+	/* Of a section that must be inflated or relocated; else `buffer` is NULL. */
+	uint8_t *buffer;
+	size_t size;
+	bool is_filled;
+};
+
+struct object {
+	struct arena arena;
+	const char *path;
+	int descriptor;
+	struct bytes image;
+	bool is_mapped; /* else the image is on the heap */
+	Elf *elf;
+	GElf_Ehdr header;
+	const struct arch *arch;
+	VECTOR(struct object_section) sections; /* by index */
+	struct segments segments;
+	struct ranges code;
+	struct bytes build_id;
+	const char *interpreter, *soname;
+	struct strings needed, run_paths;
+};
+
+struct object_section *object_find_section(const struct object *object, const char *name);
+
+/* libelf's view of a table such as a symbol table; NULL if there is none. */
+Elf_Data *object_table(const struct object *object, size_t index);
+
+/* A symbol's address, which in a relocatable file depends on its section's. */
+uint64_t object_symbol_address(const struct object *object, const GElf_Sym *symbol);
+
+/* Entry `index` of a REL or a RELA section. REL gives no addend. */
+bool object_relocation(const struct object *object, const struct object_section *table,
+		       size_t index, GElf_Rela *relocation);
+
+/* An ELF file that xz has packed. */
+MUST_CHECK struct error *object_open_xz(const char *name, struct bytes packed,
+					struct object **object);

@@ -1,0 +1,61 @@
+#include "object/notes.h"
+
+#include "object/internal.h"
+
+enum {
+	NOTE_MARKER = 3
+};
+
+static void skip_padding(struct cursor *cursor, uint64_t alignment)
+{
+	cursor_seek(cursor, MIN(align_up(cursor->offset, alignment == 8 ? 8 : 4), cursor->size));
+}
+
+bool note_next(struct cursor *notes, uint64_t alignment, struct note *note)
+{
+	uint32_t owner_size = cursor_u32(notes), size = cursor_u32(notes);
+	struct cursor owner;
+
+	note->type = cursor_u32(notes);
+	owner = cursor_slice(notes, owner_size);
+	note->owner = cursor_string(&owner);
+	skip_padding(notes, alignment);
+	note->contents = cursor_bytes(notes, size);
+	skip_padding(notes, alignment);
+	return !notes->failed;
+}
+
+static bool read_marker(const struct object *object, struct bytes contents, struct marker *marker)
+{
+	const struct object_section *base = object_find_section(object, ".stapsdt.base");
+	struct cursor cursor = cursor_over(contents, object_is_big_endian(object));
+	unsigned size = object->arch->address_size;
+	uint64_t address = cursor_unsigned(&cursor, size);
+	uint64_t noted_base = cursor_unsigned(&cursor, size);
+	uint64_t semaphore = cursor_unsigned(&cursor, size);
+	/* A tool that moves a linked file, as prelink does, leaves the notes as they were. */
+	uint64_t moved = base && noted_base ? base->header.sh_addr - noted_base : 0;
+
+	marker->address = address + moved;
+	marker->semaphore = semaphore ? semaphore + moved : 0;
+	marker->provider = cursor_string(&cursor);
+	marker->name = cursor_string(&cursor);
+	marker->arguments = cursor_string(&cursor);
+	return !cursor.failed && object_is_code(object, marker->address);
+}
+
+void object_markers(struct object *object, struct arena *arena, struct markers *markers)
+{
+	const struct object_section *section = object_find_section(object, ".note.stapsdt");
+	struct cursor notes;
+	struct marker marker;
+	struct note note;
+
+	if (!section)
+		return;
+	notes = cursor_over(section->stored, object_is_big_endian(object));
+	while (note_next(&notes, section->header.sh_addralign, &note))
+		if (note.type == NOTE_MARKER && strcmp(note.owner, "stapsdt") == 0 &&
+		    read_marker(object, note.contents, &marker))
+			ARENA_PUSH(arena, markers, marker);
+}

@@ -1,0 +1,29 @@
+/* ELF notes, and the SDT markers that are kept in them. */
+#pragma once
+
+#include "base/cursor.h"
+#include "object/object.h"
+
+struct note {
+	const char *owner;
+	uint32_t type;
+	struct bytes contents;
+};
+
+/* Reads one note of a section or segment with that alignment. False at the end. */
+bool note_next(struct cursor *notes, uint64_t alignment, struct note *note);
+
+/* A probe point that <sys/sdt.h> compiled in. The addresses are link-time ones. */
+struct marker {
+	const char *provider, *name;
+	const char *arguments; /* "-4@%edi 8@16(%rsp)": SIZE@OPERAND in the assembler's syntax */
+	uint64_t address;
+	uint64_t semaphore; /* the 16-bit counter that enables it; 0 if it needs none */
+};
+
+struct markers {
+	VECTOR_OF(struct marker);
+};
+
+/* Appends the file's markers to a vector in `arena`. Their strings are the object's. */
+void object_markers(struct object *object, struct arena *arena, struct markers *markers);

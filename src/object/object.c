@@ -1,0 +1,441 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <lzma.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "object/internal.h"
+#include "object/notes.h"
+
+enum {
+	UNPACKED_SIZE_LIMIT = 1 << 30,
+	UNPACK_STEP = 1 << 16,
+};
+
+static struct bytes file_slice(const struct object *object, uint64_t offset, uint64_t size)
+{
+	if (offset > object->image.size || size > object->image.size - offset)
+		return (struct bytes){ 0 };
+	return (struct bytes){ object->image.data + offset, size };
+}
+
+/* The terminated string at an offset, or NULL. */
+static const char *string_at(struct bytes table, uint64_t offset)
+{
+	if (offset >= table.size || !memchr(table.data + offset, 0, table.size - offset))
+		return NULL;
+	return (const char *)table.data + offset;
+}
+
+static void read_sections(struct object *object)
+{
+	size_t names = 0;
+	Elf_Scn *section;
+
+	elf_getshdrstrndx(object->elf, &names);
+	for (size_t i = 0; (section = elf_getscn(object->elf, i)); i++) {
+		struct object_section entry = { 0 };
+
+		if (!gelf_getshdr(section, &entry.header))
+			break;
+		entry.name = elf_strptr(object->elf, names, entry.header.sh_name) ?: "";
+		if (entry.header.sh_type != SHT_NOBITS && entry.header.sh_type != SHT_NULL)
+			entry.stored =
+				file_slice(object, entry.header.sh_offset, entry.header.sh_size);
+		ARENA_PUSH(&object->arena, &object->sections, entry);
+	}
+}
+
+static void read_segments(struct object *object)
+{
+	GElf_Phdr header;
+
+	for (int i = 0; gelf_getphdr(object->elf, i, &header); i++)
+		ARENA_PUSH(&object->arena, &object->segments,
+			   (struct segment){ header.p_type, header.p_flags, header.p_vaddr,
+					     header.p_offset, header.p_filesz, header.p_memsz,
+					     header.p_align });
+}
+
+/* Gives a section of a relocatable file an address and a segment. Returns the next address. */
+static uint64_t place_section(struct object *object, struct object_section *section,
+			      uint64_t address)
+{
+	GElf_Shdr *header = &section->header;
+
+	header->sh_addr = align_up(address, MAX(header->sh_addralign, 1));
+	ARENA_PUSH(&object->arena, &object->segments,
+		   (struct segment){ PT_LOAD, PF_R | (header->sh_flags & SHF_EXECINSTR ? PF_X : 0),
+				     header->sh_addr, header->sh_offset, section->stored.size,
+				     header->sh_size, header->sh_addralign });
+	return header->sh_addr + header->sh_size;
+}
+
+static void place_sections(struct object *object)
+{
+	struct object_section *text = object_find_section(object, ".text");
+	uint64_t address = text ? place_section(object, text, 0) : 0;
+
+	FOR_EACH(section, &object->sections)
+		if (section != text && (section->header.sh_flags & SHF_ALLOC))
+			address = place_section(object, section, address);
+}
+
+static struct range section_range(const struct object_section *section)
+{
+	return (struct range){ section->header.sh_addr,
+			       section->header.sh_addr + section->header.sh_size };
+}
+
+/* Sections are asked first, since an executable segment may hold the headers and data too. */
+static void find_code(struct object *object)
+{
+	FOR_EACH(section, &object->sections)
+		if (section->header.sh_flags & SHF_EXECINSTR)
+			ARENA_PUSH(&object->arena, &object->code, section_range(section));
+	if (object->code.count)
+		return;
+	FOR_EACH(segment, &object->segments)
+		if (segment->type == PT_LOAD && (segment->flags & PF_X))
+			ARENA_PUSH(&object->arena, &object->code,
+				   (struct range){ segment->address,
+						   segment->address + segment->memory_size });
+}
+
+static void find_build_id_in(struct object *object, struct bytes notes, uint64_t alignment)
+{
+	struct cursor cursor = cursor_over(notes, object_is_big_endian(object));
+	struct note note;
+
+	while (!object->build_id.size && note_next(&cursor, alignment, &note))
+		if (note.type == NT_GNU_BUILD_ID && strcmp(note.owner, "GNU") == 0)
+			object->build_id = note.contents;
+}
+
+static void find_build_id(struct object *object)
+{
+	FOR_EACH(section, &object->sections)
+		if (section->header.sh_type == SHT_NOTE)
+			find_build_id_in(object, section->stored, section->header.sh_addralign);
+	FOR_EACH(segment, &object->segments)
+		if (segment->type == PT_NOTE)
+			find_build_id_in(object, object_segment_bytes(object, segment),
+					 segment->alignment);
+}
+
+bool object_dynamic_entry(const struct object *object, uint64_t tag, size_t *position,
+			  uint64_t *value)
+{
+	struct bytes table = object_segment_bytes(object, object_segment(object, PT_DYNAMIC));
+	struct cursor cursor = cursor_over(table, object_is_big_endian(object));
+
+	for (cursor_seek(&cursor, *position);;) {
+		uint64_t found = cursor_unsigned(&cursor, object->arch->address_size);
+
+		*value = cursor_unsigned(&cursor, object->arch->address_size);
+		*position = cursor.offset;
+		if (cursor.failed || found == DT_NULL)
+			return false;
+		if (found == tag)
+			return true;
+	}
+}
+
+static void read_dynamic_strings(struct object *object, uint64_t tag, struct strings *strings)
+{
+	uint64_t table, offset;
+
+	if (!object_dynamic_entry(object, DT_STRTAB, &(size_t){ 0 }, &table))
+		return;
+	for (size_t position = 0; object_dynamic_entry(object, tag, &position, &offset);) {
+		const char *string = string_at(object_bytes_at(object, table), offset);
+
+		if (string)
+			ARENA_PUSH(&object->arena, strings, string);
+	}
+}
+
+static void read_dynamic(struct object *object)
+{
+	struct strings sonames = { 0 };
+
+	object->interpreter =
+		string_at(object_segment_bytes(object, object_segment(object, PT_INTERP)), 0);
+	read_dynamic_strings(object, DT_NEEDED, &object->needed);
+	read_dynamic_strings(object, DT_RUNPATH, &object->run_paths);
+	if (!object->run_paths.count)
+		read_dynamic_strings(object, DT_RPATH, &object->run_paths);
+	read_dynamic_strings(object, DT_SONAME, &sonames);
+	object->soname = sonames.count ? sonames.items[0] : NULL;
+}
+
+static struct error *read_headers(struct object *object)
+{
+	unsigned address_size;
+
+	elf_version(EV_CURRENT);
+	object->elf = elf_memory((char *)object->image.data, object->image.size);
+	if (elf_kind(object->elf) != ELF_K_ELF || !gelf_getehdr(object->elf, &object->header))
+		return error_failure("%s is not an ELF file", object->path);
+	object->arch = arch_from_elf_machine(object->header.e_machine);
+	address_size = object->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+	if (!object->arch || object->arch->address_size != address_size)
+		return error_failure("%s is for an unsupported architecture (%u-bit, machine %u)",
+				     object->path, address_size * 8, object->header.e_machine);
+	read_sections(object);
+	if (object->header.e_type == ET_REL)
+		place_sections(object);
+	else
+		read_segments(object);
+	find_code(object);
+	find_build_id(object);
+	read_dynamic(object);
+	return NULL;
+}
+
+/* Takes over the image, and the descriptor that it is mapped from, if there is one. */
+static struct error *adopt(const char *path, struct bytes image, int descriptor,
+			   struct object **result)
+{
+	struct object *object = NEW(struct object);
+	struct error *error;
+
+	object->path = arena_string(&object->arena, path);
+	object->image = image;
+	object->descriptor = descriptor;
+	object->is_mapped = descriptor >= 0;
+	error = read_headers(object);
+	if (error)
+		object_close(object);
+	*result = error ? NULL : object;
+	return error;
+}
+
+struct error *object_open_xz(const char *name, struct bytes packed, struct object **object)
+{
+	CLEANUP(lzma_end) lzma_stream stream = LZMA_STREAM_INIT;
+	AUTO_TEXT struct text image = { 0 };
+	lzma_ret status = lzma_stream_decoder(&stream, UNPACKED_SIZE_LIMIT, 0);
+
+	stream.next_in = packed.data;
+	stream.avail_in = packed.size;
+	while (status == LZMA_OK && image.length < UNPACKED_SIZE_LIMIT) {
+		stream.next_out = (uint8_t *)text_reserve(&image, UNPACK_STEP);
+		stream.avail_out = UNPACK_STEP;
+		status = lzma_code(&stream, LZMA_FINISH);
+		image.length = stream.total_out;
+	}
+	if (status != LZMA_STREAM_END)
+		return error_failure("cannot unpack %s: its xz data is damaged or too large", name);
+	return adopt(name, (struct bytes){ (uint8_t *)text_take(&image), stream.total_out }, -1,
+		     object);
+}
+
+struct error *object_open(const char *path, struct object **object)
+{
+	/* Without O_NONBLOCK, a recording that names a FIFO would hang its reader. */
+	AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	struct stat status;
+	struct bytes image;
+	struct error *error;
+
+	if (descriptor < 0 || fstat(descriptor, &status) < 0)
+		return error_system(errno, "cannot open %s", path);
+	if (!S_ISREG(status.st_mode) || status.st_size == 0)
+		return error_failure("%s is not an ELF file", path);
+	image.size = (size_t)status.st_size;
+	image.data = mmap(NULL, image.size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+	if (image.data == MAP_FAILED)
+		return error_system(errno, "cannot map %s", path);
+	if (string_ends_with(path, ".ko.xz")) {
+		error = object_open_xz(path, image, object);
+		munmap((void *)image.data, image.size);
+		return error;
+	}
+	error = adopt(path, image, descriptor, object);
+	descriptor = -1;
+	return error;
+}
+
+struct error *object_open_memory(const char *name, struct bytes image, struct object **object)
+{
+	uint8_t *copy = memory_allocate(image.size + 1, 1);
+
+	if (image.size)
+		memcpy(copy, image.data, image.size);
+	return adopt(name, (struct bytes){ copy, image.size }, -1, object);
+}
+
+void object_close_descriptor(struct object *object)
+{
+	descriptor_close(&object->descriptor);
+}
+
+void object_close(struct object *object)
+{
+	if (!object)
+		return;
+	FOR_EACH(section, &object->sections)
+		if (section->buffer)
+			munmap(section->buffer, section->size);
+	elf_end(object->elf);
+	if (object->is_mapped)
+		munmap((void *)object->image.data, object->image.size);
+	else
+		free((void *)object->image.data);
+	object_close_descriptor(object);
+	arena_free(&object->arena);
+	free(object);
+}
+
+void object_release(const struct object *object, struct bytes bytes)
+{
+	uintptr_t start = (uintptr_t)bytes.data, image = (uintptr_t)object->image.data;
+	uintptr_t into_page = start % (uintptr_t)getpagesize();
+
+	if (object->is_mapped && start >= image && start + bytes.size <= image + object->image.size)
+		madvise((void *)(bytes.data - into_page), bytes.size + into_page, MADV_DONTNEED);
+}
+
+const char *object_path(const struct object *object)
+{
+	return object->path;
+}
+
+int object_descriptor(const struct object *object)
+{
+	return object->descriptor;
+}
+
+struct bytes object_image(const struct object *object)
+{
+	return object->image;
+}
+
+const struct arch *object_arch(const struct object *object)
+{
+	return object->arch;
+}
+
+bool object_is_big_endian(const struct object *object)
+{
+	return object->header.e_ident[EI_DATA] == ELFDATA2MSB;
+}
+
+unsigned object_type(const struct object *object)
+{
+	return object->header.e_type;
+}
+
+uint64_t object_entry(const struct object *object)
+{
+	return object->header.e_entry;
+}
+
+struct bytes object_build_id(const struct object *object)
+{
+	return object->build_id;
+}
+
+const char *object_interpreter(const struct object *object)
+{
+	return object->interpreter;
+}
+
+const char *object_soname(const struct object *object)
+{
+	return object->soname;
+}
+
+const struct strings *object_needed(const struct object *object)
+{
+	return &object->needed;
+}
+
+const struct strings *object_run_paths(const struct object *object)
+{
+	return &object->run_paths;
+}
+
+const struct segments *object_segments(const struct object *object)
+{
+	return &object->segments;
+}
+
+const struct segment *object_segment(const struct object *object, uint32_t type)
+{
+	FOR_EACH(segment, &object->segments)
+		if (segment->type == type)
+			return segment;
+	return NULL;
+}
+
+struct bytes object_segment_bytes(const struct object *object, const struct segment *segment)
+{
+	return segment ? file_slice(object, segment->offset, segment->file_size)
+		       : (struct bytes){ 0 };
+}
+
+bool object_section_at(const struct object *object, uint64_t address, const char **name,
+		       struct range *range)
+{
+	FOR_EACH(section, &object->sections) {
+		if ((section->header.sh_flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC &&
+		    range_contains(section_range(section), address)) {
+			*name = section->name;
+			*range = section_range(section);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool object_is_code(const struct object *object, uint64_t address)
+{
+	FOR_EACH(range, &object->code)
+		if (range_contains(*range, address))
+			return true;
+	return false;
+}
+
+static const struct segment *segment_at(const struct object *object, uint64_t address)
+{
+	FOR_EACH(segment, &object->segments)
+		if (segment->type == PT_LOAD && address - segment->address < segment->file_size)
+			return segment;
+	return NULL;
+}
+
+bool object_address_to_offset(const struct object *object, uint64_t address, uint64_t *offset)
+{
+	const struct segment *segment = segment_at(object, address);
+
+	if (segment)
+		*offset = address - segment->address + segment->offset;
+	return segment;
+}
+
+bool object_offset_to_address(const struct object *object, uint64_t offset, uint64_t *address)
+{
+	FOR_EACH(segment, &object->segments) {
+		if (segment->type == PT_LOAD && offset - segment->offset < segment->file_size) {
+			*address = offset - segment->offset + segment->address;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct bytes object_bytes_at(const struct object *object, uint64_t address)
+{
+	const struct segment *segment = segment_at(object, address);
+	struct bytes bytes = object_segment_bytes(object, segment);
+
+	if (!segment || !bytes.size)
+		return (struct bytes){ 0 };
+	return (struct bytes){ bytes.data + (address - segment->address),
+			       bytes.size - (address - segment->address) };
+}

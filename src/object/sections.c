@@ -1,0 +1,247 @@
+/* The contents of sections: as stored, or inflated and relocated on first use. */
+#include <errno.h>
+#include <libdeflate.h>
+#include <sys/mman.h>
+#include <zstd.h>
+
+#include "base/cursor.h"
+#include "base/memory.h"
+#include "object/internal.h"
+
+enum {
+	COMPRESSION_NONE = 0,
+	COMPRESSION_ZLIB = 1,
+	COMPRESSION_ZSTD = 2,
+	/* zlib cannot shrink anything by more than 1032 to 1, and real DWARF is nowhere near. */
+	INFLATION_LIMIT = 1100,
+};
+
+struct packing {
+	uint32_t compression;
+	uint64_t size;
+	struct bytes data;
+};
+
+/* The relocations that debug sections use: each adds a symbol's address. */
+static const struct {
+	uint16_t machine, type, size;
+} absolute_relocations[] = {
+	{ EM_X86_64, R_X86_64_64, 8 },	    { EM_X86_64, R_X86_64_32, 4 },
+	{ EM_X86_64, R_X86_64_32S, 4 },	    { EM_AARCH64, R_AARCH64_ABS64, 8 },
+	{ EM_AARCH64, R_AARCH64_ABS32, 4 }, { EM_386, R_386_32, 4 },
+	{ EM_ARM, R_ARM_ABS32, 4 },
+};
+
+/* Before ELF had a flag for it, a compressed .debug_info was called .zdebug_info. */
+static bool has_old_compressed_name(const struct object_section *section)
+{
+	return string_starts_with(section->name, ".zdebug_");
+}
+
+struct object_section *object_find_section(const struct object *object, const char *name)
+{
+	FOR_EACH(section, &object->sections)
+		if (strcmp(section->name, name) == 0 ||
+		    (has_old_compressed_name(section) && strcmp(section->name + 2, name + 1) == 0))
+			return section;
+	return NULL;
+}
+
+bool object_has_section(const struct object *object, const char *name)
+{
+	const struct object_section *section = object_find_section(object, name);
+
+	return section && section->stored.size;
+}
+
+Elf_Data *object_table(const struct object *object, size_t index)
+{
+	return index ? elf_getdata(elf_getscn(object->elf, index), NULL) : NULL;
+}
+
+uint64_t object_symbol_address(const struct object *object, const GElf_Sym *symbol)
+{
+	if (object->header.e_type != ET_REL || symbol->st_shndx >= object->sections.count)
+		return symbol->st_value;
+	return symbol->st_value + object->sections.items[symbol->st_shndx].header.sh_addr;
+}
+
+bool object_relocation(const struct object *object, const struct object_section *table,
+		       size_t index, GElf_Rela *relocation)
+{
+	uint32_t type = table->header.sh_type;
+	Elf_Data *data;
+	GElf_Rel plain;
+
+	if (type != SHT_REL && type != SHT_RELA)
+		return false;
+	data = object_table(object, (size_t)(table - object->sections.items));
+	if (type == SHT_RELA)
+		return gelf_getrela(data, (int)index, relocation);
+	if (!gelf_getrel(data, (int)index, &plain))
+		return false;
+	*relocation = (GElf_Rela){ .r_offset = plain.r_offset, .r_info = plain.r_info };
+	return true;
+}
+
+static size_t relocation_size(const struct object *object, uint64_t type)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(absolute_relocations); i++)
+		if (absolute_relocations[i].machine == object->header.e_machine &&
+		    absolute_relocations[i].type == type)
+			return absolute_relocations[i].size;
+	return 0;
+}
+
+static void apply_relocations(const struct object *object, const struct object_section *table,
+			      struct object_section *target)
+{
+	Elf_Data *symbols = object_table(object, table->header.sh_link);
+	bool big_endian = object_is_big_endian(object);
+	GElf_Rela entry;
+	GElf_Sym symbol;
+
+	for (size_t i = 0; object_relocation(object, table, i, &entry); i++) {
+		struct cursor place =
+			cursor_over((struct bytes){ target->buffer, target->size }, big_endian);
+		size_t size = relocation_size(object, GELF_R_TYPE(entry.r_info));
+		uint64_t value;
+
+		cursor_seek(&place, entry.r_offset);
+		value = cursor_unsigned(&place, size);
+		if (place.failed || !gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
+			continue;
+		if (table->header.sh_type == SHT_RELA)
+			value = (uint64_t)entry.r_addend;
+		value += object_symbol_address(object, &symbol);
+		for (size_t byte = 0; byte < size; byte++, value >>= 8)
+			target->buffer[entry.r_offset + (big_endian ? size - 1 - byte : byte)] =
+				(uint8_t)value;
+	}
+}
+
+static const struct object_section *relocations_for(const struct object *object,
+						    const struct object_section *section)
+{
+	if (object->header.e_type != ET_REL || (section->header.sh_flags & SHF_ALLOC))
+		return NULL;
+	FOR_EACH(table, &object->sections)
+		if ((table->header.sh_type == SHT_REL || table->header.sh_type == SHT_RELA) &&
+		    table->header.sh_info == section - object->sections.items)
+			return table;
+	return NULL;
+}
+
+static struct packing read_packing(const struct object *object,
+				   const struct object_section *section)
+{
+	struct cursor cursor = cursor_over(section->stored, object_is_big_endian(object));
+	struct packing packing = { .size = section->stored.size };
+	unsigned word = object->arch->address_size;
+
+	if (section->header.sh_flags & SHF_COMPRESSED) {
+		packing.compression = cursor_u32(&cursor) ?: UINT32_MAX;
+		cursor_skip(&cursor, word - sizeof(uint32_t));
+		packing.size = cursor_unsigned(&cursor, word);
+		cursor_skip(&cursor, word);
+	} else if (has_old_compressed_name(section)) {
+		cursor.big_endian = true;
+		cursor_skip(&cursor, strlen("ZLIB"));
+		packing.compression = COMPRESSION_ZLIB;
+		packing.size = cursor_u64(&cursor);
+	}
+	packing.data = cursor_bytes(&cursor, cursor_left(&cursor));
+	return packing;
+}
+
+static bool unpack(struct packing packing, uint8_t *buffer)
+{
+	struct libdeflate_decompressor *inflater;
+	bool is_whole;
+
+	switch (packing.compression) {
+	case COMPRESSION_NONE:
+		memcpy(buffer, packing.data.data, packing.size);
+		return true;
+	case COMPRESSION_ZLIB:
+		inflater = libdeflate_alloc_decompressor();
+		is_whole = inflater && libdeflate_zlib_decompress(
+					       inflater, packing.data.data, packing.data.size,
+					       buffer, packing.size, NULL) == LIBDEFLATE_SUCCESS;
+		libdeflate_free_decompressor(inflater);
+		return is_whole;
+	case COMPRESSION_ZSTD:
+		return ZSTD_decompress(buffer, packing.size, packing.data.data,
+				       packing.data.size) == packing.size;
+	default:
+		return false;
+	}
+}
+
+static struct error *damaged(const struct object *object, const struct object_section *section)
+{
+	return error_failure(
+		"cannot inflate %s of %s: it is damaged, or compressed in an unknown way",
+		section->name, object->path);
+}
+
+static struct error *reserve(const struct object *object, struct object_section *section)
+{
+	struct packing packing = read_packing(object, section);
+	void *buffer;
+
+	if (section->buffer || !section->stored.size ||
+	    (packing.compression == COMPRESSION_NONE && !relocations_for(object, section)))
+		return NULL;
+	if (packing.size == 0 || packing.size / INFLATION_LIMIT > packing.data.size)
+		return damaged(object, section);
+	buffer = mmap(NULL, packing.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+		      0);
+	if (buffer == MAP_FAILED)
+		return error_system(errno, "no room for %s of %s", section->name, object->path);
+	section->buffer = buffer;
+	section->size = packing.size;
+	return NULL;
+}
+
+static struct error *fill(const struct object *object, struct object_section *section)
+{
+	const struct object_section *relocations = relocations_for(object, section);
+
+	/* A fault for each small page would cost a third as much as the inflating. */
+	madvise(section->buffer, section->size, MADV_HUGEPAGE);
+	if (!unpack(read_packing(object, section), section->buffer))
+		return damaged(object, section);
+	object_release(object, section->stored);
+	if (relocations)
+		apply_relocations(object, relocations, section);
+	section->is_filled = true;
+	return NULL;
+}
+
+struct error *object_section_reserve(struct object *object, const char *name,
+				     struct section *section)
+{
+	struct object_section *found = object_find_section(object, name);
+
+	*section = (struct section){ 0 };
+	if (!found)
+		return NULL;
+	TRY(reserve(object, found));
+	section->address = found->header.sh_addr;
+	section->bytes =
+		found->buffer ? (struct bytes){ found->buffer, found->size } : found->stored;
+	return NULL;
+}
+
+struct error *object_section(struct object *object, const char *name, struct section *section)
+{
+	struct object_section *found = object_find_section(object, name);
+	struct error *error = object_section_reserve(object, name, section);
+
+	if (!error && found && found->buffer && !found->is_filled)
+		error = fill(object, found);
+	if (error)
+		*section = (struct section){ 0 };
+	return error;
+}
