@@ -1,2 +1,5 @@
 sources += files(
+  'builtin.c',
+  'print.c',
+  'type.c',
 )

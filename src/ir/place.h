@@ -1,0 +1,72 @@
+/*
+ * Where the bits of a value are: in memory, computed by a tree, or scattered over several such
+ * places. Places are immutable, and live in the builder's arena. Bits count from the least
+ * significant one of the first byte.
+ */
+#pragma once
+
+#include "ir/expr.h"
+
+enum place_kind {
+	PLACE_MEMORY,
+	PLACE_VALUE, /* a register, a constant, or something computed */
+	PLACE_PIECES,
+	PLACE_POINTER, /* a pointer that was optimized away, though what it points to is known */
+	PLACE_UNAVAILABLE,
+};
+
+struct piece {
+	const struct place *place;
+	uint64_t bit_size;
+};
+
+struct place {
+	enum place_kind kind;
+	/* MEMORY: the address. VALUE: the bits. UNAVAILABLE: a tree that fails with the reason. */
+	const struct expr *expr;
+	enum address_space space;   /* MEMORY */
+	unsigned bit_offset;	    /* MEMORY: 0 to 7 */
+	unsigned bit_size;	    /* VALUE: how many bits of `expr` are the value's */
+	const struct piece *pieces; /* PIECES, in ascending order */
+	size_t piece_count;
+	const struct place *target; /* POINTER */
+};
+
+/* The reason for a value that the compiler did not keep. */
+#define OPTIMIZED_OUT "optimized out"
+
+/* These give an unavailable place for a tree that always fails. */
+const struct place *place_memory(struct expr_builder *builder, enum address_space space,
+				 const struct expr *address);
+const struct place *place_value(struct expr_builder *builder, const struct expr *value,
+				unsigned bit_size);
+
+const struct place *place_unavailable(struct expr_builder *builder, const char *reason);
+const struct place *place_pointer(struct expr_builder *builder, const struct place *target);
+
+/* These copy their input. */
+const struct place *place_pieces(struct expr_builder *builder, const struct piece *pieces,
+				 size_t count);
+const struct place *place_constant(struct expr_builder *builder, struct bytes bytes);
+
+/* The place of `bit_size` bits from `bit_offset` up. UINT64_MAX means all the rest. */
+const struct place *place_part(struct expr_builder *builder, const struct place *place,
+			       uint64_t bit_offset, uint64_t bit_size);
+
+/* Reads the first 1 to 64 bits, and extends them. */
+const struct expr *place_read(struct expr_builder *builder, const struct place *place,
+			      unsigned bit_size, bool is_signed);
+
+/* The address of a place; unavailable unless it starts at a byte of memory. */
+const struct expr *place_address(struct expr_builder *builder, const struct place *place);
+
+/* The first `size` bytes of a place as they were at the function's entry: see EXPR_ENTRY. */
+const struct place *place_at_entry(struct expr_builder *builder, const struct place *place,
+				   uint64_t size);
+
+/*
+ * `address`, wrapped at the target's width. A small offset from a base stays in that form, which
+ * back ends look for: it could wrap only into the unmapped pages at either end of memory.
+ */
+const struct expr *address_wrap(struct expr_builder *builder, const struct expr *address,
+				unsigned address_size);

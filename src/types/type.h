@@ -1,0 +1,152 @@
+/*
+ * The types of a traced program, whether DWARF or BTF described them. They form a graph that is
+ * immutable to its readers, and live as long as their source. What could lead to a cycle or to
+ * much work (members, and the definition behind a declaration) is loaded on first use.
+ */
+#pragma once
+
+#include "arch/arch.h"
+#include "base/text.h"
+#include "base/vector.h"
+
+enum type_kind {
+	TYPE_VOID,
+	TYPE_INTEGER,
+	TYPE_BOOL,
+	TYPE_FLOAT,
+	TYPE_ENUM,
+	TYPE_POINTER,
+	TYPE_REFERENCE,
+	TYPE_ARRAY,
+	TYPE_STRUCT, /* classes too, and complex numbers */
+	TYPE_UNION,
+	TYPE_FUNCTION,
+	TYPE_TYPEDEF,
+	TYPE_QUALIFIED, /* `name` is the qualifier */
+	TYPE_UNKNOWN,	/* malformed, or beyond this model */
+};
+
+enum language {
+	LANGUAGE_C,
+	LANGUAGE_CXX,
+	LANGUAGE_RUST,
+	LANGUAGE_GO,
+	LANGUAGE_OTHER,
+};
+
+struct member {
+	const char *name; /* NULL if anonymous */
+	const struct type *type;
+	uint64_t bit_offset;
+	unsigned bit_size; /* 0 unless it is a bit field */
+	bool is_base;
+	/*
+	 * For a virtual base, how many bytes before the address in the object's vtable pointer the
+	 * base's offset is kept; else 0.
+	 */
+	uint64_t vtable_slot;
+};
+
+struct enumerator {
+	const char *name;
+	uint64_t value; /* sign-extended if the type is signed */
+};
+
+/* One alternative of an enum with data. */
+struct variant {
+	struct member member;
+	uint64_t tag;
+	bool is_default; /* it is chosen by every tag that no other has */
+};
+
+struct type_body {
+	VECTOR(struct member) members; /* of a function type, its parameters */
+	VECTOR(struct enumerator) enumerators;
+	VECTOR(struct variant) variants;
+	struct member tag; /* chooses the variant; has no type if there is only one */
+	VECTOR(const struct type *) arguments; /* of a template or a generic */
+	bool is_variadic;
+	/* C++ passes a class through a hidden pointer unless copying it is trivial. */
+	enum copying {
+		COPYING_TRIVIAL,
+		COPYING_SPECIAL,
+		COPYING_BY_MEMBERS, /* trivial if that of every member is */
+		COPYING_UNKNOWN,
+	} copying;
+};
+
+/* Loads the lazy parts of the types that it made. Each call is repeated, so it should cache. */
+struct type_source {
+	const struct type_body *(*body)(struct type_source *self, const struct type *type);
+	/* The definition of a declared type, or NULL. */
+	const struct type *(*definition)(struct type_source *self, const struct type *type);
+};
+
+struct type {
+	enum type_kind kind;
+	enum language language;
+	const char *name;   /* with its namespaces, without `struct`; NULL if it has none */
+	uint64_t size;	    /* in bytes; use type_size(), which sees through other types */
+	uint64_t alignment; /* 0 unless the source overrides the natural one */
+
+	/*
+	 * What is pointed to, repeated, returned, renamed or qualified; else NULL. A source bounds
+	 * the length of these chains, so only members can form a cycle.
+	 */
+	const struct type *target;
+	uint64_t count; /* of an array's elements */
+
+	bool is_signed;
+	bool is_character;
+	bool is_declaration; /* a struct without members, or an array without a count */
+	bool is_vector;	     /* an array that is passed in a vector register */
+	bool is_extended;    /* a float in the x87's format */
+	bool is_complex;
+
+	struct type_source *source;   /* may be NULL */
+	const struct type_body *body; /* where there is no source; may be NULL */
+};
+
+extern const struct type type_void, type_unknown;
+
+/* Sees through typedefs, qualifiers and declarations. */
+const struct type *type_resolve(const struct type *type);
+
+/* The contents of a resolved type. Never NULL. */
+const struct type_body *type_body(const struct type *type);
+
+/* In bytes; 0 where it is unknown. */
+uint64_t type_size(const struct type *type);
+
+/* These take a resolved type. Bools and enums are integers too. */
+bool type_is_integer(const struct type *type);
+bool type_is_record(const struct type *type);
+
+/* The members that lead to a nested one, outermost first. */
+struct member_path {
+	const struct member *steps[16];
+	size_t count;
+};
+
+/* Finds a member as C and C++ do: in anonymous members and in base classes too. */
+bool type_find_member(const struct type *type, const char *name, struct member_path *path);
+
+/* Visits the name of each member that type_find_member() would find. */
+void type_visit_member_names(const struct type *type, void (*visit)(void *, const char *),
+			     void *closure);
+
+/* The type as its language writes it: `const struct node *[4]`. */
+const char *type_to_string(struct arena *arena, const struct type *type);
+
+/* Types that no debug info has to describe. Those that take an arena live in it. */
+
+/* `size` is 1, 2, 4, 8 or 16. */
+const struct type *type_integer(uint64_t size, bool is_signed);
+/* `size` is 4 or 8. */
+const struct type *type_float(uint64_t size);
+/* By the spelling of struct type_name, or a name from <stdint.h> or the kernel; else NULL. */
+const struct type *type_builtin(const struct arch *arch, const char *name);
+const struct type *type_pointer(struct arena *arena, const struct arch *arch,
+				const struct type *target);
+const struct type *type_array(struct arena *arena, const struct type *element, uint64_t count);
+const struct type *type_open_array(struct arena *arena, const struct type *element);
