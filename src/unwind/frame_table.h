@@ -21,3 +21,7 @@ void frame_table_destroy(struct frame_table *table);
 
 /* The code that shares one description with a link-time address: a function, or a part of one. */
 bool frame_table_function_at(struct frame_table *table, uint64_t address, struct range *function);
+
+/* The entry that describes a link-time address. */
+struct cfi_entry;
+bool frame_table_find(struct frame_table *table, uint64_t address, struct cfi_entry *entry);
