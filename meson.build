@@ -28,11 +28,11 @@ libraries = [
   dependency('libelf'),
   dependency('libbpf'),
   dependency('libtraceevent', include_type: 'system'),
-  dependency('capstone', include_type: 'system'),
   dependency('libdeflate'),
   dependency('libzstd'),
   dependency('liblzma'),
   dependency('threads'),
+  compiler.find_library('Zydis'),
   compiler.find_library('iberty'),
   compiler.find_library('m'),
 ]

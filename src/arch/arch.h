@@ -32,6 +32,7 @@ struct arch {
 	unsigned call_pushes;	 /* bytes; the CFA less the stack pointer at a function's entry */
 	struct range vector_numbers; /* floating-point and vector registers */
 
+	const struct instruction_set *instructions; /* NULL where code cannot be decoded */
 	const struct arch *compat; /* the 32-bit processes that this kernel also runs */
 };
 

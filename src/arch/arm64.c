@@ -3,6 +3,8 @@
 
 #include <elf.h>
 
+#include "arch/instruction.h"
+
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
 static const struct arch_register registers[] = {
 	{ 0, "x0", "x0", 0, 0 },       { 1, "x1", "x1", 1, 8 },
@@ -38,5 +40,6 @@ const struct arch arch_arm64 = {
 	.return_address = 30,
 	.call_pushes = 0,
 	.vector_numbers = { 64, 96 },
+	.instructions = &instructions_arm64,
 	.compat = &arch_arm,
 };

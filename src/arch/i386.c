@@ -3,6 +3,8 @@
 
 #include <elf.h>
 
+#include "arch/instruction.h"
+
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
 static const struct arch_register registers[] = {
 	{ 0, "eax", "ax", 0, 24 },	 { 1, "ecx", "cx", 2, 4 },  { 2, "edx", "dx", 3, 8 },
@@ -25,4 +27,5 @@ const struct arch arch_i386 = {
 	.return_address = 8,
 	.call_pushes = 4,
 	.vector_numbers = { 11, 37 },
+	.instructions = &instructions_i386,
 };

@@ -3,6 +3,8 @@
 
 #include <elf.h>
 
+#include "arch/instruction.h"
+
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
 static const struct arch_register registers[] = {
 	{ 0, "rax", "ax", 0, 80 },    { 1, "rdx", "dx", 3, 96 },
@@ -30,5 +32,6 @@ const struct arch arch_x86_64 = {
 	.return_address = 16,
 	.call_pushes = 8,
 	.vector_numbers = { 17, 49 },
+	.instructions = &instructions_x86_64,
 	.compat = &arch_i386,
 };

@@ -1,2 +1,5 @@
 sources += files(
+  'exits.c',
+  'listing.c',
+  'slide.c',
 )

@@ -1,0 +1,295 @@
+/*
+ * A64 instructions, and what Linux's uprobes make of them. Every instruction is one word, and the
+ * classes that matter here are a few bit patterns, so this needs no disassembler.
+ */
+#include "arch/instruction.h"
+#include "base/cursor.h"
+
+enum {
+	INSTRUCTION_SIZE = 4,
+	LINK_REGISTER = 30,
+	STACK_OR_ZERO = 31, /* which of the two depends on the instruction */
+};
+
+enum {
+	OVERFLOW = 28,
+	CARRY = 29,
+	ZERO = 30,
+	NEGATIVE = 31,
+};
+
+struct pattern {
+	uint32_t mask, bits;
+};
+
+static bool matches(uint32_t word, struct pattern pattern)
+{
+	return (word & pattern.mask) == pattern.bits;
+}
+
+static unsigned field(uint32_t word, unsigned low, unsigned width)
+{
+	return (unsigned)zero_extend(word >> low, width);
+}
+
+static const struct pattern branch_on_flags = { 0xff000000, 0x54000000 };
+static const struct pattern branch_on_zero = { 0x7e000000, 0x34000000 };
+static const struct pattern branch_on_bit = { 0x7e000000, 0x36000000 };
+static const struct pattern branch_to_register = { 0xfffffc1f, 0xd61f0000 };
+static const struct pattern relative_address = { 0x1f000000, 0x10000000 };
+
+static const char authenticates[] =
+	"the kernel refuses an instruction that authenticates a pointer";
+static const char exclusive[] = "the kernel refuses an exclusive or ordered load or store";
+static const char traps[] = "the kernel refuses a system call, a trap or a system instruction";
+
+/* The first row that matches describes a word. One that matches none is an ordinary instruction. */
+static const struct {
+	struct pattern pattern;
+	struct instruction is;
+	struct {
+		uint8_t low, width;
+	} offset; /* of a direct branch, in words */
+} classes[] = {
+	/* b, bl, bc.cond, b.cond, cbz and cbnz, tbz and tbnz */
+	{ { 0xfc000000, 0x14000000 }, { .flow = FLOW_JUMP, .is_emulated = true }, { 0, 26 } },
+	{ { 0xfc000000, 0x94000000 }, { .flow = FLOW_CALL, .is_emulated = true }, { 0, 26 } },
+	{ { 0xff000010, 0x54000010 },
+	  { .flow = FLOW_JUMP,
+	    .is_conditional = true,
+	    .obstacle = "the kernel does not know that bc.cond is a branch" },
+	  { 5, 19 } },
+	{ { 0xff000010, 0x54000000 },
+	  { .flow = FLOW_JUMP, .is_conditional = true, .is_emulated = true },
+	  { 5, 19 } },
+	{ { 0x7e000000, 0x34000000 },
+	  { .flow = FLOW_JUMP, .is_conditional = true, .is_emulated = true },
+	  { 5, 19 } },
+	{ { 0x7e000000, 0x36000000 },
+	  { .flow = FLOW_JUMP, .is_conditional = true, .is_emulated = true },
+	  { 5, 14 } },
+	/* ret, br, blr x30, blr; then retaa, braa and blraa with their variants */
+	{ { 0xfffffc1f, 0xd65f0000 }, .is = { .flow = FLOW_RETURN, .is_emulated = true } },
+	{ { 0xfffffc1f, 0xd61f0000 }, .is = { .flow = FLOW_INDIRECT_JUMP, .is_emulated = true } },
+	{ { 0xffffffff, 0xd63f03c0 },
+	  .is = { .flow = FLOW_CALL, .obstacle = "some kernels emulate blr x30 wrongly" } },
+	{ { 0xfffffc1f, 0xd63f0000 }, .is = { .flow = FLOW_CALL, .is_emulated = true } },
+	{ { 0xfffffbff, 0xd65f0bff }, .is = { .flow = FLOW_RETURN, .obstacle = authenticates } },
+	{ { 0xfefff800, 0xd61f0800 },
+	  .is = { .flow = FLOW_INDIRECT_JUMP, .obstacle = authenticates } },
+	{ { 0xfefff800, 0xd63f0800 }, .is = { .flow = FLOW_CALL, .obstacle = authenticates } },
+	/* adr and adrp */
+	{ { 0x1f000000, 0x10000000 }, .is = { .is_emulated = true } },
+	/* The hints that can be stepped: nop, bti, xpaclri, and those that sign. Then the rest. */
+	{ { 0xffffffff, 0xd503201f }, .is = { .is_padding = true } },
+	{ { 0xffffff3f, 0xd503241f }, .is = { .is_landing_mark = true } },
+	{ { 0xffffffff, 0xd50320ff }, .is = { 0 } },
+	{ { 0xffffffbf, 0xd503211f }, .is = { 0 } },
+	{ { 0xffffff9f, 0xd503231f }, .is = { 0 } },
+	{ { 0xffffff9f, 0xd503239f }, .is = { .obstacle = authenticates } },
+	{ { 0xfffff01f, 0xd503201f }, .is = { .obstacle = "the kernel refuses this hint" } },
+	/* udf, brk, other exceptions, eret and its like, msr in both forms */
+	{ { 0xffff0000, 0x00000000 }, .is = { .flow = FLOW_TRAP, .obstacle = traps } },
+	{ { 0xffe0001f, 0xd4200000 }, .is = { .flow = FLOW_TRAP, .obstacle = traps } },
+	{ { 0xff000000, 0xd4000000 }, .is = { .obstacle = traps } },
+	{ { 0xfe000000, 0xd6000000 }, .is = { .flow = FLOW_TRAP, .obstacle = traps } },
+	{ { 0xfff8f01f, 0xd500401f }, .is = { .obstacle = traps } },
+	{ { 0xfff00000, 0xd5100000 }, .is = { .obstacle = traps } },
+	/* casp, ldxr, stxr, the rest of their class, loads of literals, cpy and set */
+	{ { 0xbfa00000, 0x08200000 }, .is = { .obstacle = exclusive } },
+	{ { 0x3fc00000, 0x08400000 }, .is = { .obstacle = exclusive, .opens_exclusive = true } },
+	{ { 0x3fc00000, 0x08000000 }, .is = { .obstacle = exclusive, .closes_exclusive = true } },
+	{ { 0x3f000000, 0x08000000 }, .is = { .obstacle = exclusive } },
+	{ { 0x3b000000, 0x18000000 },
+	  .is = { .obstacle =
+			  "the kernel refuses a load that is relative to the program counter" } },
+	{ { 0x3b200c00, 0x19000400 },
+	  .is = { .obstacle = "the kernel cannot single-step a memory copy or fill" } },
+};
+
+static bool decode(struct bytes bytes, uint64_t address, struct instruction *instruction)
+{
+	struct cursor cursor = cursor_over(bytes, false);
+	uint32_t word = cursor_u32(&cursor);
+
+	if (cursor.failed || address % INSTRUCTION_SIZE)
+		return false;
+	*instruction = (struct instruction){ 0 };
+	for (size_t i = 0; i < ARRAY_LENGTH(classes); i++) {
+		if (!matches(word, classes[i].pattern))
+			continue;
+		*instruction = classes[i].is;
+		if (classes[i].offset.width)
+			instruction->target =
+				address +
+				INSTRUCTION_SIZE * sign_extend(word >> classes[i].offset.low,
+							       classes[i].offset.width);
+		break;
+	}
+	instruction->address = address;
+	instruction->size = INSTRUCTION_SIZE;
+	return true;
+}
+
+static struct branch_condition flags_condition(unsigned code)
+{
+	/* By the upper three bits: eq, cs, mi, vs, hi, ge, gt, always. The lowest one negates. */
+	static const struct branch_condition by_code[8] = {
+		{ .mask = 1U << ZERO },
+		{ .mask = 1U << CARRY },
+		{ .mask = 1U << NEGATIVE },
+		{ .mask = 1U << OVERFLOW },
+		{ .is_negated = true, .flip = 1U << CARRY, .mask = 1U << CARRY | 1U << ZERO },
+		{ .is_negated = true, .differing = { NEGATIVE, OVERFLOW } },
+		{ .is_negated = true, .mask = 1U << ZERO, .differing = { NEGATIVE, OVERFLOW } },
+		{ .is_negated = true },
+	};
+	struct branch_condition condition = by_code[code >> 1];
+
+	condition.is_known = true;
+	condition.number = arch_arm64.flags;
+	condition.is_negated ^= code != 15 && (code & 1);
+	return condition;
+}
+
+static struct branch_condition condition_of(uint32_t word)
+{
+	struct branch_condition condition = {
+		.is_known = true,
+		.is_negated = !field(word, 24, 1),
+		.number = field(word, 0, 5),
+	};
+
+	if (matches(word, branch_on_flags))
+		return flags_condition(field(word, 0, 4));
+	if (matches(word, branch_on_zero))
+		condition.mask = field(word, 31, 1) ? UINT64_MAX : UINT32_MAX;
+	else if (matches(word, branch_on_bit))
+		condition.mask = UINT64_C(1) << (field(word, 31, 1) << 5 | field(word, 19, 5));
+	else
+		condition.is_known = false;
+	if (condition.number == STACK_OR_ZERO)
+		condition.mask = 0;
+	return condition;
+}
+
+static struct formula value_of(uint32_t word, uint64_t address)
+{
+	static const struct pattern add_constant = { 0xffc00000, 0x91000000 };
+	static const struct pattern add_register = { 0xffc00000, 0x8b000000 };
+	static const struct pattern load_at_offset = { 0xffc00000, 0xf9400000 };
+	static const struct pattern load_at_index = { 0x3f200c00, 0x38200800 };
+	struct formula formula = formula_register(field(word, 5, 5), 0);
+
+	if (matches(word, relative_address)) {
+		uint64_t offset = sign_extend(field(word, 5, 19) << 2 | field(word, 29, 2), 21);
+
+		formula = formula_constant(field(word, 31, 1) ? ((address >> 12) + offset) << 12
+							      : address + offset);
+		formula.is_relative = true;
+	} else if (matches(word, add_constant)) {
+		formula.displacement = field(word, 10, 12);
+	} else if (matches(word, add_register)) {
+		formula.index = field(word, 16, 5);
+		formula.shift = field(word, 10, field(word, 21, 1) ? 3 : 6);
+	} else if (matches(word, load_at_offset)) {
+		formula.load_size = 8;
+		formula.displacement = UINT64_C(8) * field(word, 10, 12);
+	} else if (matches(word, load_at_index) && field(word, 22, 2)) {
+		formula.load_size = 1U << field(word, 30, 2);
+		formula.index = field(word, 16, 5);
+		formula.shift = field(word, 12, 1) ? field(word, 30, 2) : 0;
+	} else {
+		formula.is_known =
+			matches(word, branch_to_register) && formula.base != STACK_OR_ZERO;
+	}
+	return formula;
+}
+
+enum written {
+	WRITES_NOTHING = 0,
+	WRITES_RESULT = 1,	    /* register 31 is the zero register */
+	WRITES_RESULT_OR_STACK = 2, /* register 31 is the stack pointer */
+	WRITES_FLAGS = 4,
+	WRITES_LINK = 8,
+};
+
+/* Instructions that touch no memory and cannot fault. The first row that matches counts. */
+static const struct {
+	struct pattern pattern;
+	unsigned written;
+} harmless[] = {
+	{ { 0xffffffff, 0xd503201f }, WRITES_NOTHING },		      /* nop */
+	{ { 0xffffff3f, 0xd503241f }, WRITES_NOTHING },		      /* bti */
+	{ { 0xffffff9f, 0xd503231f }, WRITES_LINK },		      /* paciasp and its like */
+	{ { 0x1f000000, 0x10000000 }, WRITES_RESULT },		      /* adr, adrp */
+	{ { 0x3f800000, 0x31000000 }, WRITES_RESULT | WRITES_FLAGS }, /* adds, subs: constant */
+	{ { 0x3f800000, 0x11000000 }, WRITES_RESULT_OR_STACK },	      /* add, sub: constant */
+	{ { 0x7f800000, 0x72000000 }, WRITES_RESULT | WRITES_FLAGS }, /* ands: constant */
+	{ { 0x1f800000, 0x12000000 }, WRITES_RESULT_OR_STACK },	      /* and, orr, eor: constant */
+	{ { 0x1f800000, 0x12800000 }, WRITES_RESULT },		      /* movn, movz, movk */
+	{ { 0x1f000000, 0x13000000 }, WRITES_RESULT },		      /* bit fields, extr */
+	{ { 0x7f000000, 0x6a000000 }, WRITES_RESULT | WRITES_FLAGS }, /* ands, bics */
+	{ { 0x1f000000, 0x0a000000 }, WRITES_RESULT },		      /* and, orr, eor, mov */
+	{ { 0x3f000000, 0x2b000000 }, WRITES_RESULT | WRITES_FLAGS }, /* adds, subs, cmp */
+	{ { 0x3f200000, 0x0b200000 }, WRITES_RESULT_OR_STACK },	      /* add, sub: extended */
+	{ { 0x3f200000, 0x0b000000 }, WRITES_RESULT },		      /* add, sub: shifted */
+	{ { 0x3fe00410, 0x3a400000 }, WRITES_FLAGS },		      /* ccmn, ccmp */
+	{ { 0x3fe00800, 0x1a800000 }, WRITES_RESULT },		      /* csel and its like */
+	{ { 0x7fe0f000, 0x1ac02000 }, WRITES_RESULT },		      /* shifts by a register */
+	{ { 0x7f000000, 0x1b000000 }, WRITES_RESULT },		      /* madd and its like */
+};
+
+static uint64_t written_registers(uint32_t word, unsigned written)
+{
+	unsigned result = field(word, 0, 5);
+	uint64_t writes = 0;
+
+	if ((written & WRITES_RESULT_OR_STACK) ||
+	    ((written & WRITES_RESULT) && result != STACK_OR_ZERO))
+		writes |= register_bit(result);
+	if (written & WRITES_FLAGS)
+		writes |= register_bit(arch_arm64.flags);
+	if (written & WRITES_LINK)
+		writes |= register_bit(LINK_REGISTER);
+	return writes;
+}
+
+/* Recognises the two ways in which an epilogue gives up a known amount of stack. */
+static void describe_stack_change(uint32_t word, struct effects *effects)
+{
+	static const struct pattern add_to_stack = { 0xff8003ff, 0x910003ff };
+	static const struct pattern pop_pair = { 0xffc003e0, 0xa8c003e0 };
+
+	if (matches(word, add_to_stack)) {
+		effects->stack_change = (int64_t)field(word, 10, 12) << (12 * field(word, 22, 1));
+	} else if (matches(word, pop_pair)) {
+		effects->kind = EFFECT_RESTORE;
+		effects->writes |= register_bit(STACK_OR_ZERO);
+		effects->stack_change = 8 * sign_extend(word >> 15, 7);
+	}
+}
+
+static struct effects describe(struct bytes bytes, uint64_t address)
+{
+	static const struct pattern pair = { 0x3a000000, 0x28000000 };
+	struct cursor cursor = cursor_over(bytes, false);
+	uint32_t word = cursor_u32(&cursor);
+	struct effects effects = {
+		.writes = register_bit(field(word, 0, 5)) |
+			  (matches(word, pair) ? register_bit(field(word, 10, 5)) : 0),
+		.condition = condition_of(word),
+		.value = value_of(word, address),
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(harmless) && effects.kind == EFFECT_UNKNOWN; i++) {
+		if (matches(word, harmless[i].pattern)) {
+			effects.kind = EFFECT_SIMPLE;
+			effects.writes = written_registers(word, harmless[i].written);
+		}
+	}
+	describe_stack_change(word, &effects);
+	return effects;
+}
+
+const struct instruction_set instructions_arm64 = { decode, describe };

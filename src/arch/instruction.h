@@ -1,0 +1,102 @@
+/*
+ * Machine instructions, as far as placing a probe needs them. Decoding has two steps, because
+ * every instruction of a function takes the first and only a few take the second.
+ */
+#pragma once
+
+#include "arch/arch.h"
+
+enum flow {
+	FLOW_NEXT,
+	FLOW_CALL, /* `target` is 0 if the call is indirect */
+	FLOW_JUMP,
+	FLOW_INDIRECT_JUMP,
+	FLOW_RETURN,
+	FLOW_TRAP, /* never goes on */
+};
+
+struct instruction {
+	uint64_t address;
+	uint64_t target;
+	const char *obstacle; /* why a uprobe cannot go here; NULL if one can */
+	enum flow flow;
+	uint8_t size;
+	bool is_conditional : 1;
+	bool is_emulated : 1; /* every supported kernel runs it without a single step */
+	bool is_padding : 1;
+	bool is_landing_mark : 1; /* it says that an indirect branch may come here */
+	bool is_push : 1;
+	bool is_marked_as_switch : 1; /* an indirect jump that its compiler says uses a table */
+	bool may_become_call : 1;     /* some kernels rewrite it into a call when it is probed */
+	bool opens_exclusive : 1;     /* a trap before the closing store makes that store fail */
+	bool closes_exclusive : 1;
+};
+
+/* Taken if ((register ^ flip) & mask) is not 0, or if the two `differing` bits differ. */
+struct branch_condition {
+	bool is_known;
+	bool is_negated;
+	unsigned number;
+	uint64_t flip, mask;
+	uint8_t differing[2];
+};
+
+enum {
+	NO_REGISTER = ARCH_REGISTER_LIMIT
+};
+
+/* addend + [base + (index << shift) + displacement], without the brackets if it loads nothing. */
+struct formula {
+	bool is_known;
+	bool is_relative; /* the displacement is a link-time address */
+	unsigned addend, base, index, shift;
+	uint64_t displacement;
+	unsigned load_size;
+};
+
+enum effect_kind {
+	EFFECT_UNKNOWN, /* it may store or fault, and `writes` is only a guide */
+	EFFECT_SIMPLE,	/* it writes its registers, and does nothing else */
+	EFFECT_RESTORE, /* the same, but it reads the stack */
+};
+
+struct effects {
+	enum effect_kind kind;
+	uint64_t writes;      /* a bit for each DWARF number; the program counter is left out */
+	int64_t stack_change; /* 0 also where the stack pointer moves by an unknown amount */
+	struct branch_condition condition;
+	/* Exactly where an indirect jump goes. Otherwise the result, but for changes of width. */
+	struct formula value;
+};
+
+struct instruction_set {
+	/* False unless `bytes` start with a whole, valid instruction. */
+	bool (*decode)(struct bytes bytes, uint64_t address, struct instruction *instruction);
+	/* Only for what decode() accepts. */
+	struct effects (*describe)(struct bytes bytes, uint64_t address);
+};
+
+extern const struct instruction_set instructions_x86_64, instructions_i386, instructions_arm64;
+
+static inline uint64_t register_bit(unsigned number)
+{
+	return number < ARCH_REGISTER_LIMIT ? UINT64_C(1) << number : 0;
+}
+
+/* A known formula that gives `displacement`, to add terms to. */
+static inline struct formula formula_constant(uint64_t displacement)
+{
+	return (struct formula){ .is_known = true,
+				 .addend = NO_REGISTER,
+				 .base = NO_REGISTER,
+				 .index = NO_REGISTER,
+				 .displacement = displacement };
+}
+
+static inline struct formula formula_register(unsigned number, uint64_t displacement)
+{
+	struct formula formula = formula_constant(displacement);
+
+	formula.base = number;
+	return formula;
+}

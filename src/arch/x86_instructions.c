@@ -1,0 +1,396 @@
+/* x86 instructions in both modes, through Zydis, and what Linux's uprobes make of them. */
+#include <Zydis/Zydis.h>
+
+#include "arch/instruction.h"
+
+enum {
+	CARRY = 0,
+	PARITY = 2,
+	ZERO = 6,
+	SIGN = 7,
+	OVERFLOW = 11,
+};
+
+enum {
+	OPCODE_NOP = 0x90,
+	PREFIX_OPERAND_SIZE = 0x66,
+};
+
+struct mode {
+	const struct arch *arch;
+	ZydisMachineMode machine;
+	ZydisStackWidth stack_width;
+	uint8_t numbers[16]; /* DWARF's, in the order of the encoding */
+};
+
+static const struct mode mode_64 = {
+	&arch_x86_64,
+	ZYDIS_MACHINE_MODE_LONG_64,
+	ZYDIS_STACK_WIDTH_64,
+	{ 0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15 },
+};
+
+static const struct mode mode_32 = {
+	&arch_i386,
+	ZYDIS_MACHINE_MODE_LEGACY_32,
+	ZYDIS_STACK_WIDTH_32,
+	{ 0, 1, 2, 3, 4, 5, 6, 7 },
+};
+
+static bool is_one_byte_opcode(const ZydisDecodedInstruction *raw, uint8_t first, uint8_t last)
+{
+	return raw->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && raw->opcode >= first &&
+	       raw->opcode <= last;
+}
+
+/* A jcc, as opposed to a loop or a jcxz. */
+static bool tests_flags(const ZydisDecodedInstruction *raw)
+{
+	return is_one_byte_opcode(raw, 0x70, 0x7f) ||
+	       (raw->opcode_map == ZYDIS_OPCODE_MAP_0F && (raw->opcode & 0xf0) == 0x80);
+}
+
+static const char *prefix_obstacle(const ZydisDecodedInstruction *raw)
+{
+	for (unsigned i = 0; i < raw->raw.prefix_count; i++) {
+		switch (raw->raw.prefixes[i].value) {
+		case 0xf0:
+			return "the kernel refuses an instruction with a lock prefix";
+		case 0x26:
+		case 0x2e:
+		case 0x36:
+		case 0x3e:
+			return "the kernel refuses an instruction with a segment or notrack prefix";
+		case PREFIX_OPERAND_SIZE:
+			if (raw->raw.imm[0].is_relative)
+				return "the kernel refuses a branch with an operand-size prefix";
+			break;
+		default:
+			break;
+		}
+	}
+	return NULL;
+}
+
+static const char *opcode_obstacle(const ZydisDecodedInstruction *raw)
+{
+	/* The kernel looks only at the opcode byte, and so takes vpor for jmp, say. */
+	if (raw->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
+		return "the kernel can mistake a VEX or EVEX instruction for another";
+	if (is_one_byte_opcode(raw, OPCODE_NOP, OPCODE_NOP) && raw->raw.rex.B)
+		return "the kernel would take this exchange for a nop";
+	if (is_one_byte_opcode(raw, 0x8e, 0x8e) || is_one_byte_opcode(raw, 0x07, 0x07) ||
+	    is_one_byte_opcode(raw, 0x17, 0x17) || is_one_byte_opcode(raw, 0x1f, 0x1f))
+		return "the kernel cannot single-step a load of a segment register";
+	if (is_one_byte_opcode(raw, 0x9c, 0x9c))
+		return "pushf would save the kernel's single-step flag";
+	if (raw->attributes &
+	    (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE))
+		return "a probe on a repeated string instruction fires for every element";
+	if (raw->meta.category == ZYDIS_CATEGORY_SYSCALL)
+		return "a system call cannot be single-stepped safely";
+	if (raw->mnemonic == ZYDIS_MNEMONIC_XBEGIN)
+		return "a single step would abort the transaction";
+	if (raw->meta.category == ZYDIS_CATEGORY_INTERRUPT ||
+	    raw->meta.category == ZYDIS_CATEGORY_IO ||
+	    raw->meta.category == ZYDIS_CATEGORY_IOSTRINGOP ||
+	    raw->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
+	    (raw->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) || is_one_byte_opcode(raw, 0xcf, 0xcf) ||
+	    is_one_byte_opcode(raw, 0xfa, 0xfb))
+		return "the kernel refuses a trap, a far branch or a privileged instruction";
+	return NULL;
+}
+
+static enum flow flow_of(const ZydisDecodedInstruction *raw)
+{
+	switch (raw->mnemonic) {
+	case ZYDIS_MNEMONIC_CALL:
+		return FLOW_CALL;
+	case ZYDIS_MNEMONIC_RET:
+		return FLOW_RETURN;
+	case ZYDIS_MNEMONIC_JMP:
+		return raw->raw.imm[0].is_relative ? FLOW_JUMP : FLOW_INDIRECT_JUMP;
+	case ZYDIS_MNEMONIC_HLT:
+	case ZYDIS_MNEMONIC_INT3:
+	case ZYDIS_MNEMONIC_UD0:
+	case ZYDIS_MNEMONIC_UD1:
+	case ZYDIS_MNEMONIC_UD2:
+		return FLOW_TRAP;
+	default:
+		return raw->raw.imm[0].is_relative ? FLOW_JUMP : FLOW_NEXT;
+	}
+}
+
+static bool is_emulated(const ZydisDecodedInstruction *raw)
+{
+	if (is_one_byte_opcode(raw, 0x50, 0x57))
+		return raw->length == 1 || (raw->length == 2 && raw->raw.prefixes[0].value == 0x41);
+	if (is_one_byte_opcode(raw, OPCODE_NOP, OPCODE_NOP))
+		return raw->length == 1;
+	return tests_flags(raw) || is_one_byte_opcode(raw, 0xe8, 0xe9) ||
+	       is_one_byte_opcode(raw, 0xeb, 0xeb);
+}
+
+/* Assemblers pad 32-bit code with `lea 0(%esi), %esi` and its like. */
+static bool is_idle_lea(const struct mode *mode, const ZydisDecodedInstruction *raw)
+{
+	bool has_sib = raw->attributes & ZYDIS_ATTRIB_HAS_SIB;
+
+	return mode == &mode_32 && raw->mnemonic == ZYDIS_MNEMONIC_LEA && raw->raw.modrm.mod != 0 &&
+	       raw->raw.disp.value == 0 && (!has_sib || raw->raw.sib.index == 4) &&
+	       raw->raw.modrm.reg == (has_sib ? raw->raw.sib.base : raw->raw.modrm.rm);
+}
+
+static bool decode(const struct mode *mode, struct bytes bytes, uint64_t address,
+		   struct instruction *instruction)
+{
+	ZydisDecodedInstruction raw;
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, mode->machine, mode->stack_width);
+	if (!ZYAN_SUCCESS(
+		    ZydisDecoderDecodeInstruction(&decoder, NULL, bytes.data, bytes.size, &raw)))
+		return false;
+	*instruction = (struct instruction){
+		.address = address,
+		.size = raw.length,
+		.flow = flow_of(&raw),
+		.obstacle = prefix_obstacle(&raw) ?: opcode_obstacle(&raw),
+		.is_padding = raw.mnemonic == ZYDIS_MNEMONIC_NOP || is_idle_lea(mode, &raw),
+		.is_landing_mark = raw.mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
+				   raw.mnemonic == ZYDIS_MNEMONIC_ENDBR32,
+		.is_push = raw.mnemonic == ZYDIS_MNEMONIC_PUSH,
+		.is_marked_as_switch = raw.attributes & ZYDIS_ATTRIB_HAS_NOTRACK,
+		.may_become_call =
+			mode == &mode_64 && raw.mnemonic == ZYDIS_MNEMONIC_NOP && raw.length == 5,
+	};
+	instruction->is_emulated = !instruction->obstacle && is_emulated(&raw);
+	instruction->is_conditional =
+		instruction->flow == FLOW_JUMP && raw.mnemonic != ZYDIS_MNEMONIC_JMP;
+	if (raw.raw.imm[0].is_relative)
+		instruction->target = zero_extend(address + raw.length + raw.raw.imm[0].value.u,
+						  8 * mode->arch->address_size);
+	return true;
+}
+
+/* The general register that `part` belongs to. */
+static unsigned register_number(const struct mode *mode, ZydisRegister part)
+{
+	switch (ZydisRegisterGetClass(part)) {
+	case ZYDIS_REGCLASS_GPR8:
+	case ZYDIS_REGCLASS_GPR16:
+	case ZYDIS_REGCLASS_GPR32:
+	case ZYDIS_REGCLASS_GPR64:
+		return mode->numbers[ZydisRegisterGetId(
+			ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part))];
+	case ZYDIS_REGCLASS_FLAGS:
+		return mode->arch->flags;
+	default:
+		return NO_REGISTER;
+	}
+}
+
+/* Instructions that cannot fault, given operands that are registers and constants. */
+static bool is_harmless(const ZydisDecodedInstruction *raw)
+{
+	static const ZydisMnemonic harmless[] = {
+		ZYDIS_MNEMONIC_MOV,	     ZYDIS_MNEMONIC_MOVSX,	ZYDIS_MNEMONIC_MOVSXD,
+		ZYDIS_MNEMONIC_MOVZX,	     ZYDIS_MNEMONIC_LEA,	ZYDIS_MNEMONIC_ADD,
+		ZYDIS_MNEMONIC_ADC,	     ZYDIS_MNEMONIC_SUB,	ZYDIS_MNEMONIC_SBB,
+		ZYDIS_MNEMONIC_AND,	     ZYDIS_MNEMONIC_OR,		ZYDIS_MNEMONIC_XOR,
+		ZYDIS_MNEMONIC_NOT,	     ZYDIS_MNEMONIC_NEG,	ZYDIS_MNEMONIC_INC,
+		ZYDIS_MNEMONIC_DEC,	     ZYDIS_MNEMONIC_CMP,	ZYDIS_MNEMONIC_TEST,
+		ZYDIS_MNEMONIC_SHL,	     ZYDIS_MNEMONIC_SHR,	ZYDIS_MNEMONIC_SAR,
+		ZYDIS_MNEMONIC_ROL,	     ZYDIS_MNEMONIC_ROR,	ZYDIS_MNEMONIC_IMUL,
+		ZYDIS_MNEMONIC_MUL,	     ZYDIS_MNEMONIC_BT,		ZYDIS_MNEMONIC_BSWAP,
+		ZYDIS_MNEMONIC_CDQE,	     ZYDIS_MNEMONIC_CDQ,	ZYDIS_MNEMONIC_CQO,
+		ZYDIS_MNEMONIC_CWDE,	     ZYDIS_MNEMONIC_XCHG,	ZYDIS_MNEMONIC_ENDBR64,
+		ZYDIS_MNEMONIC_ENDBR32,	     ZYDIS_MNEMONIC_MOVAPS,	ZYDIS_MNEMONIC_MOVAPD,
+		ZYDIS_MNEMONIC_MOVDQA,	     ZYDIS_MNEMONIC_MOVD,	ZYDIS_MNEMONIC_MOVQ,
+		ZYDIS_MNEMONIC_PXOR,	     ZYDIS_MNEMONIC_XORPS,	ZYDIS_MNEMONIC_XORPD,
+		ZYDIS_MNEMONIC_VMOVAPS,	     ZYDIS_MNEMONIC_VMOVAPD,	ZYDIS_MNEMONIC_VMOVDQA,
+		ZYDIS_MNEMONIC_VMOVD,	     ZYDIS_MNEMONIC_VMOVQ,	ZYDIS_MNEMONIC_VPXOR,
+		ZYDIS_MNEMONIC_VPXORD,	     ZYDIS_MNEMONIC_VPXORQ,	ZYDIS_MNEMONIC_VXORPS,
+		ZYDIS_MNEMONIC_VXORPD,	     ZYDIS_MNEMONIC_VZEROUPPER, ZYDIS_MNEMONIC_VPBROADCASTB,
+		ZYDIS_MNEMONIC_VPBROADCASTD,
+	};
+
+	if (raw->meta.category == ZYDIS_CATEGORY_CMOV || raw->meta.category == ZYDIS_CATEGORY_SETCC)
+		return true;
+	for (size_t i = 0; i < ARRAY_LENGTH(harmless); i++)
+		if (harmless[i] == raw->mnemonic)
+			return true;
+	return false;
+}
+
+static bool is_harmless_operand(const ZydisDecodedOperand *operand)
+{
+	ZydisRegisterClass class;
+
+	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+		return operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN;
+	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
+		return true;
+	class = ZydisRegisterGetClass(operand->reg.value);
+	return class != ZYDIS_REGCLASS_SEGMENT && class != ZYDIS_REGCLASS_CONTROL &&
+	       class != ZYDIS_REGCLASS_DEBUG && class != ZYDIS_REGCLASS_MMX;
+}
+
+static struct branch_condition condition_of(const struct mode *mode,
+					    const ZydisDecodedInstruction *raw)
+{
+	/* By bits 1 to 3 of the opcode: o, b, e, be, s, p, l, le. Bit 0 negates. */
+	static const struct branch_condition by_code[8] = {
+		{ .mask = 1 << OVERFLOW },
+		{ .mask = 1 << CARRY },
+		{ .mask = 1 << ZERO },
+		{ .mask = 1 << CARRY | 1 << ZERO },
+		{ .mask = 1 << SIGN },
+		{ .mask = 1 << PARITY },
+		{ .differing = { SIGN, OVERFLOW } },
+		{ .mask = 1 << ZERO, .differing = { SIGN, OVERFLOW } },
+	};
+	struct branch_condition condition = { 0 };
+
+	if (tests_flags(raw)) {
+		condition = by_code[raw->opcode >> 1 & 7];
+		condition.is_known = true;
+		condition.is_negated = raw->opcode & 1;
+		condition.number = mode->arch->flags;
+	} else if (is_one_byte_opcode(raw, 0xe2, 0xe3)) {
+		bool is_loop = raw->mnemonic == ZYDIS_MNEMONIC_LOOP;
+
+		condition.is_known = true;
+		condition.is_negated = !is_loop;
+		condition.number = register_number(mode, ZYDIS_REGISTER_ECX);
+		condition.flip = is_loop;
+		condition.mask = zero_extend(UINT64_MAX, raw->address_width);
+	}
+	return condition;
+}
+
+static struct formula operand_formula(const struct mode *mode, const ZydisDecodedInstruction *raw,
+				      const ZydisDecodedOperand *operand, uint64_t address)
+{
+	struct formula formula;
+
+	if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+		formula = formula_register(register_number(mode, operand->reg.value), 0);
+		formula.is_known = formula.base != NO_REGISTER;
+		return formula;
+	}
+	if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
+	    raw->address_width != 8 * mode->arch->address_size ||
+	    operand->mem.segment == ZYDIS_REGISTER_FS || operand->mem.segment == ZYDIS_REGISTER_GS)
+		return (struct formula){ 0 };
+	formula = formula_register(register_number(mode, operand->mem.base),
+				   (uint64_t)operand->mem.disp.value);
+	formula.index = register_number(mode, operand->mem.index);
+	formula.shift = operand->mem.scale ? (unsigned)__builtin_ctz(operand->mem.scale) : 0;
+	formula.load_size = operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN ? 0 : operand->size / 8;
+	if (operand->mem.base == ZYDIS_REGISTER_RIP) {
+		formula.is_relative = true;
+		formula.displacement += address + raw->length;
+	}
+	return formula;
+}
+
+static struct formula value_of(const struct mode *mode, const ZydisDecodedInstruction *raw,
+			       const ZydisDecodedOperand *operands, uint64_t address)
+{
+	struct formula formula = { 0 };
+
+	switch (raw->mnemonic) {
+	case ZYDIS_MNEMONIC_JMP:
+		if (raw->meta.branch_type == ZYDIS_BRANCH_TYPE_NEAR &&
+		    operands[0].size == 8 * mode->arch->address_size)
+			formula = operand_formula(mode, raw, &operands[0], address);
+		break;
+	case ZYDIS_MNEMONIC_MOV:
+	case ZYDIS_MNEMONIC_MOVSXD:
+	case ZYDIS_MNEMONIC_CDQE:
+	case ZYDIS_MNEMONIC_LEA:
+		formula = operand_formula(mode, raw, &operands[1], address);
+		break;
+	case ZYDIS_MNEMONIC_ADD:
+		if (operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER)
+			break;
+		formula = operand_formula(mode, raw, &operands[1], address);
+		formula.addend = register_number(mode, operands[0].reg.value);
+		break;
+	default:
+		break;
+	}
+	return formula;
+}
+
+/* Recognises the two ways in which an epilogue gives up a known amount of stack. */
+static void describe_stack_change(const struct mode *mode, const ZydisDecodedInstruction *raw,
+				  const ZydisDecodedOperand *operands, struct effects *effects)
+{
+	unsigned number;
+
+	if (!raw->operand_count || operands[0].type != ZYDIS_OPERAND_TYPE_REGISTER ||
+	    operands[0].size != 8 * mode->arch->address_size)
+		return;
+	number = register_number(mode, operands[0].reg.value);
+	if (number == mode->arch->stack_pointer) {
+		if (raw->mnemonic == ZYDIS_MNEMONIC_ADD &&
+		    operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+			effects->stack_change = operands[1].imm.value.s;
+	} else if (raw->mnemonic == ZYDIS_MNEMONIC_POP && number != NO_REGISTER) {
+		effects->kind = EFFECT_RESTORE;
+		effects->stack_change = mode->arch->address_size;
+	}
+}
+
+static struct effects describe(const struct mode *mode, struct bytes bytes, uint64_t address)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	struct effects effects = { 0 };
+	ZydisDecodedInstruction raw;
+	ZydisDecoder decoder;
+	bool is_simple;
+
+	ZydisDecoderInit(&decoder, mode->machine, mode->stack_width);
+	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data, bytes.size, &raw, operands)))
+		return effects;
+	if (raw.mnemonic == ZYDIS_MNEMONIC_NOP)
+		return (struct effects){ .kind = EFFECT_SIMPLE };
+	is_simple = is_harmless(&raw);
+	for (unsigned i = 0; i < raw.operand_count; i++) {
+		is_simple = is_simple && is_harmless_operand(&operands[i]);
+		if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+		    (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			effects.writes |=
+				register_bit(register_number(mode, operands[i].reg.value));
+	}
+	effects.kind = is_simple ? EFFECT_SIMPLE : EFFECT_UNKNOWN;
+	effects.condition = condition_of(mode, &raw);
+	effects.value = value_of(mode, &raw, operands, address);
+	describe_stack_change(mode, &raw, operands, &effects);
+	return effects;
+}
+
+static bool decode_64(struct bytes bytes, uint64_t address, struct instruction *instruction)
+{
+	return decode(&mode_64, bytes, address, instruction);
+}
+
+static bool decode_32(struct bytes bytes, uint64_t address, struct instruction *instruction)
+{
+	return decode(&mode_32, bytes, address, instruction);
+}
+
+static struct effects describe_64(struct bytes bytes, uint64_t address)
+{
+	return describe(&mode_64, bytes, address);
+}
+
+static struct effects describe_32(struct bytes bytes, uint64_t address)
+{
+	return describe(&mode_32, bytes, address);
+}
+
+const struct instruction_set instructions_x86_64 = { decode_64, describe_64 };
+const struct instruction_set instructions_i386 = { decode_32, describe_32 };

@@ -1,0 +1,261 @@
+/* Finds the ways out of a function, and says as trees when each is taken and where it leads. */
+#include "base/cursor.h"
+#include "code/listing.h"
+
+enum {
+	/* Compilers read a jump table within a few instructions of the jump. */
+	TABLE_LOOKBACK = 16,
+	/* The longest PLT entry: bti, adrp, ldr, add, br. */
+	STUB_LENGTH = 5,
+};
+
+const struct expr *code_branch_condition(const struct code *code, struct expr_builder *builder,
+					 uint64_t address)
+{
+	struct branch_condition condition = code_effects_at(code, address).condition;
+	const struct expr *tested, *taken;
+
+	if (!condition.is_known)
+		return expr_unavailable(builder, "the branch's condition is not understood");
+	tested = expr_register(builder, condition.number);
+	taken = expr_binary_constant(builder, EXPR_XOR, tested, condition.flip);
+	taken = expr_binary_constant(builder, EXPR_AND, taken, condition.mask);
+	if (condition.differing[0] != condition.differing[1])
+		taken = expr_binary(
+			builder, EXPR_OR, taken,
+			expr_binary(builder, EXPR_XOR,
+				    expr_bits(builder, tested, condition.differing[0], 1, false),
+				    expr_bits(builder, tested, condition.differing[1], 1, false)));
+	return expr_binary_constant(builder, condition.is_negated ? EXPR_EQUAL : EXPR_NOT_EQUAL,
+				    taken, 0);
+}
+
+/* Where an indirect jump goes; NULL if that is not known. */
+static const struct expr *destination_of(const struct code *code, struct expr_builder *builder,
+					 struct formula formula)
+{
+	const struct expr *sum;
+
+	if (!formula.is_known)
+		return NULL;
+	sum = formula.is_relative ? expr_address(builder, formula.displacement)
+				  : expr_constant(builder, formula.displacement);
+	if (formula.base != NO_REGISTER)
+		sum = expr_binary(builder, EXPR_ADD, expr_register(builder, formula.base), sum);
+	if (formula.index != NO_REGISTER)
+		sum = expr_binary(builder, EXPR_ADD,
+				  expr_binary_constant(builder, EXPR_SHIFT_LEFT,
+						       expr_register(builder, formula.index),
+						       formula.shift),
+				  sum);
+	sum = expr_extend(builder, sum, 8 * code->arch->address_size, false);
+	return formula.load_size ? expr_load(builder, SPACE_USER, sum, formula.load_size) : sum;
+}
+
+static bool is_copy(struct formula formula)
+{
+	return formula.is_known && !formula.load_size && formula.base != NO_REGISTER &&
+	       formula.addend == NO_REGISTER && formula.index == NO_REGISTER &&
+	       !formula.displacement;
+}
+
+/* How the block made what a register holds before `*line`, which moves back to that place. */
+static struct formula origin_of(const struct code *code, struct line **line, unsigned number)
+{
+	for (int i = 0; i < TABLE_LOOKBACK && !(*line)->is_target; i++) {
+		struct line *before = code_line_before(code, *line);
+		struct effects effects;
+
+		if (!before || before->instruction.flow != FLOW_NEXT)
+			break;
+		*line = before;
+		effects = code_effects_at(code, before->instruction.address);
+		if (!(effects.writes & register_bit(number)))
+			continue;
+		if (!is_copy(effects.value))
+			return effects.value;
+		number = effects.value.base;
+	}
+	return (struct formula){ 0 };
+}
+
+static bool is_indexed_load(struct formula formula)
+{
+	return formula.is_known && formula.load_size && formula.index != NO_REGISTER;
+}
+
+/* Nothing is ever added to a function pointer, so an element that is added to is an offset. */
+static bool adds_table_offset(const struct code *code, struct line *line, struct formula sum)
+{
+	const unsigned terms[] = { sum.addend, sum.base, sum.index };
+
+	if (sum.load_size)
+		return is_indexed_load(sum) && sum.addend != NO_REGISTER;
+	if (sum.addend == NO_REGISTER && sum.index == NO_REGISTER)
+		return false;
+	for (size_t i = 0; i < ARRAY_LENGTH(terms); i++) {
+		struct line *from = line;
+
+		if (terms[i] != NO_REGISTER && is_indexed_load(origin_of(code, &from, terms[i])))
+			return true;
+	}
+	return false;
+}
+
+/* A table of functions looks the same as a table of labels, until one reads it. */
+static bool loads_own_label(const struct code *code, struct formula load)
+{
+	struct cursor table;
+	uint64_t first;
+
+	if (!is_indexed_load(load) || load.base != NO_REGISTER)
+		return false;
+	table = cursor_over(object_bytes_at(code->object, load.displacement), false);
+	first = cursor_unsigned(&table, load.load_size);
+	return !table.failed && first != code->entry && code_contains(code, first);
+}
+
+static bool is_switch(const struct code *code, struct line *line, struct formula destination)
+{
+	if (line->instruction.is_marked_as_switch)
+		return true;
+	if (is_copy(destination))
+		destination = origin_of(code, &line, destination.base);
+	return destination.is_known &&
+	       (adds_table_offset(code, line, destination) || loads_own_label(code, destination));
+}
+
+static bool loads_fixed_address(struct formula formula)
+{
+	return formula.is_known && formula.load_size && formula.base == NO_REGISTER &&
+	       formula.index == NO_REGISTER;
+}
+
+/*
+ * If the code at `address` only jumps through one word of memory, as a PLT entry does, the formula
+ * that loads the word.
+ */
+static struct formula stub_destination(const struct code *code, uint64_t address)
+{
+	struct formula page = { 0 }, slot = { 0 };
+	uint64_t page_register = 0, slot_register = 0;
+	struct instruction instruction;
+
+	for (int i = 0; i < STUB_LENGTH && code_instruction_at(code, address, &instruction); i++) {
+		struct effects effects = code_effects_at(code, address);
+		struct formula value = effects.value;
+		bool is_in_page = value.is_known && register_bit(value.base) == page_register &&
+				  page_register && value.index == NO_REGISTER;
+
+		address = instruction_end(&instruction);
+		if (instruction.is_landing_mark)
+			continue;
+		if (instruction.flow == FLOW_INDIRECT_JUMP && !page_register &&
+		    loads_fixed_address(value))
+			return value;
+		if (instruction.flow == FLOW_INDIRECT_JUMP && is_copy(value) &&
+		    register_bit(value.base) == slot_register)
+			return slot;
+		if (instruction.flow != FLOW_NEXT || (effects.writes & slot_register))
+			break;
+		if (!page_register && value.is_known && value.is_relative && !value.load_size) {
+			page = value;
+			page_register = effects.writes;
+		} else if (is_in_page && value.load_size && !slot_register) {
+			slot = page;
+			slot.displacement += value.displacement;
+			slot.load_size = value.load_size;
+			slot_register = effects.writes;
+		} else if (!is_in_page || !slot_register) {
+			break;
+		}
+	}
+	return (struct formula){ 0 };
+}
+
+static struct transfer direct_jump(const struct code *code, struct expr_builder *builder,
+				   const struct instruction *instruction)
+{
+	return (struct transfer){
+		.kind = TRANSFER_JUMP,
+		.address = instruction->address,
+		.target = instruction->target,
+		.condition = instruction->is_conditional
+				     ? code_branch_condition(code, builder, instruction->address)
+				     : NULL,
+	};
+}
+
+static void add_exit(const struct code *code, struct expr_builder *builder, struct line *line,
+		     struct transfers *exits)
+{
+	const struct instruction *instruction = &line->instruction;
+	struct transfer exit = { .kind = TRANSFER_RETURN, .address = instruction->address };
+	struct formula destination;
+
+	if (instruction->flow == FLOW_INDIRECT_JUMP) {
+		destination = code_effects_at(code, instruction->address).value;
+		if (is_switch(code, line, destination))
+			return;
+		exit.kind = TRANSFER_INDIRECT_JUMP;
+		exit.destination = destination_of(code, builder, destination);
+	} else if (instruction->flow == FLOW_JUMP && !code_contains(code, instruction->target)) {
+		exit = direct_jump(code, builder, instruction);
+		exit.destination =
+			destination_of(code, builder, stub_destination(code, instruction->target));
+		if (exit.destination)
+			exit.kind = TRANSFER_INDIRECT_JUMP;
+	} else if (instruction->flow != FLOW_RETURN) {
+		return;
+	}
+	ARENA_PUSH(builder->arena, exits, exit);
+}
+
+/*
+ * Hand-written code may run off its end into the next function, as __memcpy_chk does. A call in
+ * that place is one that never returns.
+ */
+static void add_run_off(const struct code *code, struct expr_builder *builder, struct line *last,
+			struct transfers *exits)
+{
+	struct transfer exit = { .kind = TRANSFER_JUMP,
+				 .target = instruction_end(&last->instruction) };
+	struct instruction next;
+
+	while (last->instruction.is_padding && code_line_before(code, last))
+		last--;
+	if (!last->is_reached || !instruction_runs_on(&last->instruction) ||
+	    last->instruction.flow == FLOW_CALL || last->instruction.obstacle)
+		return;
+	while (code_instruction_at(code, exit.target, &next) && next.is_padding)
+		exit.target = instruction_end(&next);
+	exit.address = last->instruction.address;
+	if (last->instruction.is_conditional)
+		exit.condition = expr_binary_constant(
+			builder, EXPR_EQUAL, code_branch_condition(code, builder, exit.address), 0);
+	ARENA_PUSH(builder->arena, exits, exit);
+}
+
+struct error *code_exits(struct code *code, struct expr_builder *builder, struct transfers *exits)
+{
+	code_list(code);
+	if (code->has_gap)
+		return error_context(code_gap_error(code), "cannot find the function's exits");
+	FOR_EACH(line, &code->lines) {
+		add_exit(code, builder, line, exits);
+		if (!code_line_after(code, line))
+			add_run_off(code, builder, line, exits);
+	}
+	return NULL;
+}
+
+void code_jumps_to(struct code *code, struct expr_builder *builder, uint64_t address,
+		   struct transfers *jumps)
+{
+	code_list(code);
+	FOR_EACH(line, &code->lines)
+		if (line->instruction.flow == FLOW_JUMP && line->instruction.target == address &&
+		    code_line_covering(code, line->instruction.address))
+			ARENA_PUSH(builder->arena, jumps,
+				   direct_jump(code, builder, &line->instruction));
+}

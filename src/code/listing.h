@@ -1,0 +1,59 @@
+/* Inside the module: a function's instructions, and what is known of the flow between them. */
+#pragma once
+
+#include "arch/instruction.h"
+#include "code/code.h"
+
+struct line {
+	struct instruction instruction;
+	bool is_target;	 /* of a direct branch in this function */
+	bool is_reached; /* from the entry, by direct branches alone */
+};
+
+struct code {
+	struct object *object;
+	const struct arch *arch;
+	uint64_t entry;
+	struct ranges ranges; /* sorted, and apart */
+
+	/* The rest is set by code_list(). */
+	bool is_listed;
+	VECTOR(struct line) lines; /* by address */
+	bool has_gap;		   /* the lines end early in some range, first at `gap` */
+	uint64_t gap;
+	bool has_call, has_indirect_jump;
+	bool jumps_out, branches_out; /* without and with a condition */
+};
+
+void code_list(struct code *code);
+bool code_contains(const struct code *code, uint64_t address);
+
+/* The line that covers `address`, or NULL. Lists the function. */
+struct line *code_line_covering(struct code *code, uint64_t address);
+
+/* The line that ends where `line` starts, and the reverse; or NULL. */
+struct line *code_line_before(const struct code *code, struct line *line);
+struct line *code_line_after(const struct code *code, struct line *line);
+
+/* These two read anywhere in the object, and list nothing. */
+bool code_instruction_at(const struct code *code, uint64_t address,
+			 struct instruction *instruction);
+struct effects code_effects_at(const struct code *code, uint64_t address);
+
+/* The error for a function that has a gap. */
+MUST_CHECK struct error *code_gap_error(const struct code *code);
+
+/* A tree that is not 0 where the conditional branch at `address` is taken. */
+const struct expr *code_branch_condition(const struct code *code, struct expr_builder *builder,
+					 uint64_t address);
+
+static inline uint64_t instruction_end(const struct instruction *instruction)
+{
+	return instruction->address + instruction->size;
+}
+
+static inline bool instruction_runs_on(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_NEXT || instruction->flow == FLOW_CALL ||
+	       instruction->is_conditional;
+}

@@ -1,0 +1,159 @@
+/*
+ * Moves a probe to an instruction that the kernel emulates, which costs a quarter of one that it
+ * single-steps. The move is sound only if nothing else enters the code in between, and not every
+ * way in shows in a function's own direct branches:
+ *
+ *  - A jump table or a computed goto may lead anywhere in its function.
+ *  - A jump out may go to a cold part that the ranges lack, and come back.
+ *  - The unwinder enters landing pads, which the entry does not lead to.
+ *  - Hand-written functions share code: mempcpy jumps to the second instruction of memcpy.
+ *
+ * None of these leads to before the push that starts a frame, so that move is always allowed.
+ */
+#include "code/listing.h"
+
+/* How far on each side of a function to look for branches into it. */
+enum {
+	NEIGHBOURHOOD = 256
+};
+
+/* Starts at no known boundary, but a decoder falls into step within a few instructions. */
+static bool any_jump_into(const struct code *code, struct range from, struct range into)
+{
+	struct instruction instruction;
+
+	for (uint64_t address = from.start; address < from.end;) {
+		if (!code_instruction_at(code, address, &instruction)) {
+			address++;
+			continue;
+		}
+		if (instruction.flow == FLOW_JUMP && range_contains(into, instruction.target))
+			return true;
+		address = instruction_end(&instruction);
+	}
+	return false;
+}
+
+static bool neighbour_jumps_into(const struct code *code, struct range into)
+{
+	FOR_EACH(range, &code->ranges) {
+		struct range before = { range->start - MIN(range->start, NEIGHBOURHOOD),
+					range->start };
+		struct range after = { range->end, range->end + NEIGHBOURHOOD };
+
+		if (range_contains(*range, into.start))
+			return any_jump_into(code, before, into) ||
+			       any_jump_into(code, after, into);
+	}
+	return true;
+}
+
+/* Whether the only way to the instructions after `first`, up to `last`, is through `first`. */
+static bool is_straight(struct code *code, uint64_t first, uint64_t last, bool starts_frame)
+{
+	struct line *line = code_line_covering(code, first);
+
+	if (!line || code->has_gap || line->instruction.address != first || !line->is_reached)
+		return false;
+	while (line->instruction.address < last) {
+		line = code_line_after(code, line);
+		if (!line || line->is_target || line->instruction.is_landing_mark ||
+		    line->instruction.address == code->entry)
+			return false;
+	}
+	if (starts_frame)
+		return true;
+	if (code->has_indirect_jump || code->branches_out ||
+	    (code->jumps_out && first != code->entry))
+		return false;
+	return !neighbour_jumps_into(code, (struct range){ first + 1, last + 1 });
+}
+
+uint64_t code_slide(struct code *code, uint64_t address, uint64_t registers, uint64_t last)
+{
+	uint64_t at = address, written = 0, possible = address;
+	struct instruction instruction;
+
+	while (at <= last && code_contains(code, at) &&
+	       code_instruction_at(code, at, &instruction)) {
+		struct effects effects;
+
+		if (instruction.is_emulated) {
+			bool starts_frame = address == code->entry && instruction.is_push &&
+					    !(written & register_bit(code->arch->stack_pointer));
+
+			if (at == address || (is_straight(code, address, at, starts_frame) &&
+					      !code_uprobe_obstacle(code, at)))
+				return at;
+		}
+		if (possible == address && !instruction.obstacle && !instruction.may_become_call)
+			possible = at;
+		effects = code_effects_at(code, at);
+		written |= effects.writes;
+		if (instruction.is_emulated || effects.kind != EFFECT_SIMPLE ||
+		    (written & registers))
+			break;
+		at = instruction_end(&instruction);
+	}
+	if (possible != address && code_uprobe_obstacle(code, address) &&
+	    is_straight(code, address, possible, false) && !code_uprobe_obstacle(code, possible))
+		return possible;
+	return address;
+}
+
+/* Whether a return's probe may go before the instruction. If so, adds what it does to the stack. */
+static bool cross_backwards(const struct code *code, const struct instruction *instruction,
+			    uint64_t registers, int64_t *stack_change)
+{
+	uint64_t stack = register_bit(code->arch->stack_pointer);
+	struct effects effects = code_effects_at(code, instruction->address);
+
+	if (effects.kind == EFFECT_UNKNOWN || (effects.writes & registers & ~stack) ||
+	    ((effects.writes & stack) && !effects.stack_change))
+		return false;
+	*stack_change += effects.stack_change;
+	return true;
+}
+
+static bool try_hoist(struct code *code, const struct line *to, int64_t stack_change, uint64_t from,
+		      struct transfer *exit)
+{
+	uint64_t address = to->instruction.address;
+
+	if (code_uprobe_obstacle(code, address) || !is_straight(code, address, from, false))
+		return false;
+	exit->address = address;
+	exit->stack_change = stack_change;
+	return true;
+}
+
+void code_hoist(struct code *code, struct expr_builder *builder, uint64_t registers,
+		struct transfer *exit)
+{
+	uint64_t from = exit->address;
+	struct line *line = code_line_covering(code, from);
+	int64_t stack_change = 0;
+	bool must_move;
+
+	if (exit->kind != TRANSFER_RETURN || !line || line->instruction.is_emulated)
+		return;
+	must_move = line->instruction.obstacle != NULL;
+	while (!line->is_target && (line = code_line_before(code, line))) {
+		const struct instruction *instruction = &line->instruction;
+
+		if (instruction->is_conditional) {
+			if (instruction->is_emulated &&
+			    try_hoist(code, line, stack_change, from, exit))
+				exit->condition = expr_binary_constant(
+					builder, EXPR_EQUAL,
+					code_branch_condition(code, builder, instruction->address),
+					0);
+			return;
+		}
+		if (!cross_backwards(code, instruction, registers, &stack_change))
+			return;
+		if ((instruction->is_emulated || must_move) &&
+		    try_hoist(code, line, stack_change, from, exit))
+			return;
+	}
+}
