@@ -17,6 +17,12 @@ static inline struct bytes bytes_of(const char *string)
 	return (struct bytes){ (const uint8_t *)string, strlen(string) };
 }
 
+/* The contents, until the text next changes. */
+static inline struct bytes text_bytes(const struct text *text)
+{
+	return (struct bytes){ (const uint8_t *)text->data, text->length };
+}
+
 /* What follows the first `count` bytes, which must exist. */
 static inline struct bytes bytes_from(struct bytes bytes, size_t count)
 {

@@ -28,6 +28,15 @@ struct schema {
 	size_t field_count;
 };
 
+/* What only a recording knows of an event. */
+struct recorded {
+	bool is_probe; /* dwarftap recorded it, from a probe */
+	bool has_time, has_call_chain;
+	uint64_t data_address;
+	const char *description; /* a tracepoint's fields in its own words; may be NULL */
+	size_t name_width;	 /* of the longest name among the recording's events */
+};
+
 /* It is valid, with all that it points to but its schema and frames, only during the call. */
 struct event {
 	const struct schema *schema;
@@ -43,6 +52,8 @@ struct event {
 	/* For entries and returns that were followed as calls; 0 where unknown. */
 	uint64_t call_frame; /* the CFA, which both ends of a call share */
 	uint64_t call_start; /* the time of the entry */
+
+	const struct recorded *recorded; /* NULL while tracing */
 };
 
 struct histogram_bucket {
