@@ -41,9 +41,13 @@ def shared_file(name):
     return SHARED / name
 
 
+def digest(key):
+    return hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+
+
 def cached(key, name, make):
     """The file `name` that make(path) writes, made once for each key."""
-    path = CACHE / hashlib.sha256(repr(key).encode()).hexdigest()[:16] / name
+    path = CACHE / digest(key) / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:

@@ -1,0 +1,47 @@
+# A thin front for Meson and the scripts in tools/. docs/contributing.md describes each target.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+MESON_OPTIONS ?=
+PYTHON := /usr/bin/python3
+
+export DWARFTAP := $(abspath $(BUILD))/dwarftap
+
+.PHONY: all demo test test-guests bench lint install clean
+
+all: $(BUILD)/build.ninja
+	@tools/install-packages build
+	@ninja -C $(BUILD)
+
+$(BUILD)/build.ninja:
+	@tools/install-packages build
+	meson setup $(MESON_OPTIONS) $(BUILD)
+
+demo: all
+	@examples/demo/run
+
+# Meson must look again for cmocka if the build was set up before that was installed.
+test: all
+	@tools/install-packages test
+	@grep -q test_base $(BUILD)/build.ninja || meson setup --reconfigure $(BUILD)
+	@ninja -C $(BUILD) meson-test-prereq
+	@$(PYTHON) tools/run_tests.py --build $(BUILD) $(ONLY)
+
+test-guests: all
+	@tools/install-packages test guests
+	@$(PYTHON) tools/run_tests.py --guests $(ONLY)
+
+bench: all
+	@tools/install-packages test bench
+	@$(PYTHON) bench/run.py $(ONLY)
+
+lint: all
+	@tools/install-packages lint
+	@tools/lint $(BUILD)
+
+install: all
+	meson configure --prefix $(PREFIX) $(BUILD)
+	meson install -C $(BUILD)
+
+clean:
+	rm -rf build build-*
