@@ -1,0 +1,4 @@
+# Programs that show the end-to-end tests a module's answers, to compare with another tool's.
+foreach name : ['show_code', 'show_registers']
+  executable(name, name + '.c', dependencies: core)
+endforeach
