@@ -40,4 +40,5 @@ libraries = [
 subdir('src')
 executable('dwarftap', cli_sources, dependencies: core, install: true)
 
+subdir('tests/tools')
 subdir('tests/unit')

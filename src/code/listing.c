@@ -154,6 +154,7 @@ static void mark_target(struct code *code, uint64_t address)
 static void mark_flow(struct code *code, const struct instruction *instruction)
 {
 	code->has_call |= instruction->flow == FLOW_CALL;
+	code->has_return |= instruction->flow == FLOW_RETURN;
 	code->has_indirect_jump |= instruction->flow == FLOW_INDIRECT_JUMP;
 	if (instruction->flow == FLOW_JUMP && !code_contains(code, instruction->target))
 		*(instruction->is_conditional ? &code->branches_out : &code->jumps_out) = true;

@@ -6,7 +6,7 @@
 
 struct line {
 	struct instruction instruction;
-	bool is_target;	 /* of a direct branch in this function */
+	bool is_target;	 /* of a direct branch */
 	bool is_reached; /* from the entry, by direct branches alone */
 };
 
@@ -21,8 +21,10 @@ struct code {
 	VECTOR(struct line) lines; /* by address */
 	bool has_gap;		   /* the lines end early in some range, first at `gap` */
 	uint64_t gap;
-	bool has_call, has_indirect_jump;
+	bool has_call, has_return, has_indirect_jump;
 	bool jumps_out, branches_out; /* without and with a condition */
+
+	uint64_t neighbourhood; /* how far around it jumps into it have been sought */
 };
 
 void code_list(struct code *code);

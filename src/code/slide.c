@@ -12,61 +12,76 @@
  */
 #include "code/listing.h"
 
-/* How far on each side of a function to look for branches into it. */
+/* How many bytes on each side of a function are searched for branches into it. */
 enum {
-	NEIGHBOURHOOD = 256
+	ENTRY_NEIGHBOURHOOD = 256,
+	BODY_NEIGHBOURHOOD = 1024,
 };
 
 /* Starts at no known boundary, but a decoder falls into step within a few instructions. */
-static bool any_jump_into(const struct code *code, struct range from, struct range into)
+static void mark_jumps_from(struct code *code, uint64_t start, uint64_t end)
 {
 	struct instruction instruction;
 
-	for (uint64_t address = from.start; address < from.end;) {
+	for (uint64_t address = start; address < end;) {
+		struct line *target;
+
 		if (!code_instruction_at(code, address, &instruction)) {
 			address++;
 			continue;
 		}
-		if (instruction.flow == FLOW_JUMP && range_contains(into, instruction.target))
-			return true;
+		if (instruction.flow == FLOW_JUMP &&
+		    (target = code_line_covering(code, instruction.target)))
+			target->is_target = true;
 		address = instruction_end(&instruction);
 	}
-	return false;
 }
 
-static bool neighbour_jumps_into(const struct code *code, struct range into)
+static void mark_jumps_from_neighbours(struct code *code, uint64_t distance)
 {
+	if (code->neighbourhood >= distance)
+		return;
+	code->neighbourhood = distance;
 	FOR_EACH(range, &code->ranges) {
-		struct range before = { range->start - MIN(range->start, NEIGHBOURHOOD),
-					range->start };
-		struct range after = { range->end, range->end + NEIGHBOURHOOD };
-
-		if (range_contains(*range, into.start))
-			return any_jump_into(code, before, into) ||
-			       any_jump_into(code, after, into);
+		if (range_contains(*range, code->entry)) {
+			mark_jumps_from(code, range->start - MIN(range->start, distance),
+					range->start);
+			mark_jumps_from(code, range->end, range->end + distance);
+		}
 	}
-	return true;
+}
+
+static bool passes_target(const struct code *code, struct line *line, uint64_t last)
+{
+	while (line->instruction.address < last) {
+		line = code_line_after(code, line);
+		if (!line || line->is_target || line->instruction.is_landing_mark ||
+		    line->instruction.address == code->entry)
+			return true;
+	}
+	return false;
 }
 
 /* Whether the only way to the instructions after `first`, up to `last`, is through `first`. */
 static bool is_straight(struct code *code, uint64_t first, uint64_t last, bool starts_frame)
 {
 	struct line *line = code_line_covering(code, first);
+	bool is_entry = first == code->entry, skips_only_mark;
 
-	if (!line || code->has_gap || line->instruction.address != first || !line->is_reached)
+	if (!line || code->has_gap || line->instruction.address != first || !line->is_reached ||
+	    passes_target(code, line, last))
 		return false;
-	while (line->instruction.address < last) {
-		line = code_line_after(code, line);
-		if (!line || line->is_target || line->instruction.is_landing_mark ||
-		    line->instruction.address == code->entry)
-			return false;
-	}
 	if (starts_frame)
 		return true;
-	if (code->has_indirect_jump || code->branches_out ||
-	    (code->jumps_out && first != code->entry))
+	if (code->has_indirect_jump || code->branches_out)
 		return false;
-	return !neighbour_jumps_into(code, (struct range){ first + 1, last + 1 });
+	/* Code that jumps out or never returns may have, or be, a cold part. */
+	skips_only_mark = is_entry && line->instruction.is_landing_mark &&
+			  instruction_end(&line->instruction) == last;
+	if ((code->jumps_out || !code->has_return) && !skips_only_mark)
+		return false;
+	mark_jumps_from_neighbours(code, is_entry ? ENTRY_NEIGHBOURHOOD : BODY_NEIGHBOURHOOD);
+	return !passes_target(code, line, last);
 }
 
 uint64_t code_slide(struct code *code, uint64_t address, uint64_t registers, uint64_t last)
