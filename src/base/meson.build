@@ -8,6 +8,8 @@ sources += files(
   'json.c',
   'memory.c',
   'notice.c',
+  'path.c',
+  'search.c',
   'suggest.c',
   'table.c',
   'terminal.c',

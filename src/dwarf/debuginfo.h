@@ -24,6 +24,11 @@ struct dies {
 	VECTOR_OF(Dwarf_Die);
 };
 
+static inline bool die_is_function(Dwarf_Die *die)
+{
+	return dwarf_tag(die) == DW_TAG_subprogram || dwarf_tag(die) == DW_TAG_inlined_subroutine;
+}
+
 /* Finds the other files that DWARF refers to. The objects stay the finder's; NULL means missing. */
 struct debuginfo_finder {
 	struct object *(*find_shared)(struct debuginfo_finder *self, const char *path,

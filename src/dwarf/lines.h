@@ -1,6 +1,7 @@
 /* Between addresses and source lines. A unit's table is decoded on first use. */
 #pragma once
 
+#include "base/suggest.h"
 #include "dwarf/debuginfo.h"
 
 struct source_position {
@@ -28,6 +29,15 @@ const struct line_table *debuginfo_lines(struct debuginfo *debuginfo, Dwarf_Die 
 /* The index of the first row at or after an address; the count of rows if there is none. */
 size_t line_table_seek(const struct line_table *table, uint64_t address);
 
+/* NULL if there is no such file. The same path is always the same pointer. */
+const char *line_table_file(const struct line_table *table, uint64_t index);
+
+/* Appends to a heap vector the units whose tables name a file, as path_has_tail() matches it. */
+void debuginfo_units_with_file(struct debuginfo *debuginfo, const char *tail, struct dies *units);
+
+/* Offers the base names of the files in the tables that have been read. */
+void debuginfo_suggest_files(struct debuginfo *debuginfo, struct suggestions *suggestions);
+
 /* The line of the instruction at `address`. */
 bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
 			   struct source_position *position);
@@ -35,6 +45,12 @@ bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
 /* Where a DIE is declared, and where an inlined copy is called. */
 struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_Die *die);
 struct source_position debuginfo_called_at(struct debuginfo *debuginfo, Dwarf_Die *die);
+
+/*
+ * gcc may cut a function in two, and later inline the second part back into the first. Whether an
+ * inlined copy is such a part, which looks like a call of the function from itself but is none.
+ */
+bool debuginfo_is_split_part(struct debuginfo *debuginfo, Dwarf_Die *copy);
 
 struct source_frame {
 	const char *function; /* as in the source; NULL if unknown */

@@ -1,2 +1,15 @@
 sources += files(
+  'debuginfo.c',
+  'file.c',
+  'forms.c',
+  'functions.c',
+  'line_program.c',
+  'lines.c',
+  'names.c',
+  'naming.c',
+  'outline.c',
+  'ranges.c',
+  'scanner.c',
+  'search.c',
+  'split.c',
 )

@@ -47,3 +47,9 @@ Dwarf_Die debuginfo_origin(Dwarf_Die *die);
 
 /* The DIE's name with the namespaces and classes around it, as in the source; NULL if none. */
 const char *debuginfo_qualified_name(struct debuginfo *debuginfo, Dwarf_Die *die);
+
+/* The same for a function or an inlined copy, spelled as symbols_source_name() spells it. */
+const char *debuginfo_function_name(struct debuginfo *debuginfo, Dwarf_Die *die);
+
+/* NULL if it has none. */
+const char *debuginfo_linkage_name(Dwarf_Die *die);

@@ -1,2 +1,6 @@
 sources += files(
+  'debuginfod.c',
+  'find.c',
+  'module.c',
+  'source.c',
 )

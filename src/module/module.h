@@ -34,12 +34,19 @@ MUST_CHECK struct error *module_find(const char *path, struct bytes build_id,
 /* Takes the object over. `path` is the module's name, as the process that maps it knows it. */
 struct module *module_from_object(struct object *object, const char *path,
 				  const struct search_paths *search);
+
+/* Debug files and sources are sought under this too, first: /proc/PID/root, for a container. */
+void module_set_process_root(struct module *module, const char *root);
+
 void module_close(struct module *module);
 
 const char *module_path(const struct module *module);
 struct object *module_object(struct module *module);
 const struct arch *module_arch(const struct module *module);
 struct symbols *module_symbols(struct module *module);
+
+/* Its detached debug file, which may have only symbols; NULL if it has or needs none. */
+struct object *module_detached_file(struct module *module);
 
 /* The file with the DWARF, which may be the module's own; NULL if there is none. */
 struct object *module_debug_object(struct module *module);
@@ -55,3 +62,9 @@ struct error *module_explain_missing_debuginfo(struct module *module, struct err
 
 /* Never NULL: a module with no CFI has an empty table. */
 struct frame_table *module_frames(struct module *module);
+
+/* In hexadecimal. */
+const char *build_id_text(struct arena *arena, struct bytes build_id);
+
+/* perf pads or cuts the build ids that it records to 20 bytes. */
+bool build_ids_match(struct bytes recorded, struct bytes actual);

@@ -1,5 +1,6 @@
 sources += files(
   'demangle.c',
+  'name_match.c',
   'notes.c',
   'object.c',
   'sections.c',

@@ -28,6 +28,8 @@ struct site {
 	 */
 	uint64_t scope;
 
+	unsigned line; /* that a SITE_STATEMENT stands for; else 0 */
+
 	/* Which of the line table's rows at the address is meant, for gcc's location views. */
 	unsigned view;
 };

@@ -1,0 +1,212 @@
+#include "base/memory.h"
+#include "dwarf/forms.h"
+
+/* dwz names its file in .gnu_debugaltlink or, when it is told to use DWARF 5's, in .debug_sup. */
+static const char *read_shared_link(struct object *object, struct bytes *build_id)
+{
+	struct section link;
+	struct cursor cursor;
+	const char *path;
+	bool is_standard = object_has_section(object, ".debug_sup");
+
+	error_free(object_section(object, is_standard ? ".debug_sup" : ".gnu_debugaltlink", &link));
+	cursor = cursor_over(link.bytes, false);
+	cursor_skip(&cursor, is_standard ? sizeof(uint16_t) + sizeof(uint8_t) : 0);
+	path = cursor_string(&cursor);
+	*build_id = cursor_bytes(&cursor, is_standard ? 0 : cursor_left(&cursor));
+	return *path ? path : NULL;
+}
+
+static struct error *open_shared(struct debuginfo *debuginfo, struct debug_file *main)
+{
+	struct bytes build_id;
+	const char *path = read_shared_link(debuginfo->object, &build_id);
+	struct object *shared;
+
+	if (!path)
+		return NULL;
+	shared = debuginfo->finder->find_shared(debuginfo->finder, path, build_id);
+	if (!shared)
+		return error_failure("the debug info in %s needs %s, which is missing",
+				     object_path(debuginfo->object), path);
+	debuginfo->shared = debug_file_create(debuginfo, shared, "");
+	/* libdw opens no file that has only strings, so give it something that it never reads. */
+	if (!debuginfo->shared->sections[DEBUG_LINE].bytes.size)
+		debuginfo->shared->sections[DEBUG_LINE].bytes = (struct bytes){ (uint8_t *)"", 1 };
+	TRY(debug_file_open(debuginfo, debuginfo->shared));
+	dwarf_setalt(main->dwarf, debuginfo->shared->dwarf);
+	return NULL;
+}
+
+struct error *debuginfo_open(struct object *object, struct debuginfo_finder *finder,
+			     struct debuginfo **result)
+{
+	struct debuginfo *debuginfo = NEW(struct debuginfo);
+	struct debug_file *main;
+	struct error *error;
+
+	debuginfo->object = object;
+	debuginfo->finder = finder;
+	main = debug_file_create(debuginfo, object, "");
+	error = debug_file_open(debuginfo, main) ?: open_shared(debuginfo, main);
+	if (error)
+		debuginfo_close(debuginfo);
+	*result = error ? NULL : debuginfo;
+	return error;
+}
+
+void debuginfo_close(struct debuginfo *debuginfo)
+{
+	if (!debuginfo)
+		return;
+	FOR_EACH(unit, &debuginfo->units)
+		if ((*unit)->lines)
+			vector_free(&(*unit)->lines->rows);
+	FOR_EACH(file, &debuginfo->files) {
+		dwarf_end((*file)->dwarf);
+		elf_end((*file)->elf);
+	}
+	vector_free(&debuginfo->files);
+	vector_free(&debuginfo->units);
+	vector_free(&debuginfo->listed_units);
+	vector_free(&debuginfo->all_units);
+	table_free(&debuginfo->units_by_handle);
+	table_free(&debuginfo->paths);
+	table_free(&debuginfo->names);
+	table_free(&debuginfo->function_names);
+	table_free(&debuginfo->searches);
+	arena_free(&debuginfo->arena);
+	free(debuginfo);
+}
+
+bool attribute_number(const struct unit *unit, Dwarf_Attribute *attribute, uint64_t *number)
+{
+	struct cursor cursor = cursor_over(unit->bytes, unit->public.big_endian);
+
+	if (!attribute)
+		return false;
+	cursor_seek(&cursor, (uintptr_t)attribute->valp - (uintptr_t)unit->bytes.data);
+	*number = form_read(&cursor, attribute->form, &unit->public);
+	return !cursor.failed;
+}
+
+static uint64_t unit_number(struct unit *unit, unsigned name, uint64_t fallback)
+{
+	Dwarf_Attribute attribute;
+	uint64_t number;
+
+	return attribute_number(unit, dwarf_attr(&unit->public.die, name, &attribute), &number)
+		       ? number
+		       : fallback;
+}
+
+static uint64_t base_address(struct unit *unit)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Addr address;
+
+	if (dwarf_formaddr(dwarf_attr(&unit->public.die, DW_AT_low_pc, &attribute), &address) != 0)
+		return 0;
+	return address;
+}
+
+struct unit *unit_prepare(struct unit *unit)
+{
+	/* A split unit names no bases: its tables start after their headers. */
+	unsigned length_size = unit->public.offset_size == 8 ? 12 : 4;
+	bool has_headers = unit->public.version >= 5;
+	Dwarf_Attribute attribute;
+
+	if (unit->is_prepared)
+		return unit;
+	unit->is_prepared = true;
+	unit->addr_base =
+		unit_number(unit, DW_AT_addr_base, unit_number(unit, DW_AT_GNU_addr_base, 0));
+	unit->str_offsets_base =
+		unit_number(unit, DW_AT_str_offsets_base, has_headers ? length_size + 4 : 0);
+	unit->loclists_base = unit_number(unit, DW_AT_loclists_base, length_size + 8);
+	unit->rnglists_base = has_headers ? unit_number(unit, DW_AT_rnglists_base, length_size + 8)
+					  : unit_number(unit, DW_AT_GNU_ranges_base, 0);
+	unit->public.language = (int)unit_number(unit, DW_AT_language, 0);
+	unit->public.producer =
+		dwarf_formstring(dwarf_attr(&unit->public.die, DW_AT_producer, &attribute)) ?: "";
+	unit->public.base_address = base_address(unit_with_code(unit));
+	return unit;
+}
+
+bool unit_has_plain_names(struct unit *unit)
+{
+	static const int languages[] = { DW_LANG_C89, DW_LANG_C,  DW_LANG_C99,
+					 DW_LANG_C11, DW_LANG_Go, DW_LANG_Mips_Assembler };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(languages); i++)
+		if (unit_prepare(unit)->public.language == languages[i])
+			return true;
+	return false;
+}
+
+struct unit *unit_of_die(struct debuginfo *debuginfo, Dwarf_Die *die)
+{
+	struct unit *unit = table_get_number(&debuginfo->units_by_handle, (uintptr_t)die->cu);
+
+	return unit ? unit_prepare(unit) : NULL;
+}
+
+struct unit *unit_of_id(struct debuginfo *debuginfo, uint64_t id)
+{
+	size_t low = 0, high = debuginfo->units.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		struct unit *unit = debuginfo->units.items[middle];
+
+		if (id < unit->id)
+			high = middle;
+		else if (id - unit->id >= unit->bytes.size)
+			low = middle + 1;
+		else
+			return unit;
+	}
+	return NULL;
+}
+
+bool unit_die_at(const struct unit *unit, uint64_t offset_in_unit, Dwarf_Die *die)
+{
+	uint64_t offset = zero_extend(unit->id, ID_TYPES_SHIFT) + offset_in_unit;
+
+	if (unit->id >> ID_TYPES_SHIFT & 1)
+		return dwarf_offdie_types(unit->file->dwarf, offset, die);
+	return dwarf_offdie(unit->file->dwarf, offset, die);
+}
+
+const struct debuginfo_unit *debuginfo_unit_of(struct debuginfo *debuginfo, Dwarf_Die *die)
+{
+	/* libdw follows a damaged reference even into a unit that was passed over as damaged. */
+	static const struct debuginfo_unit unknown = { .producer = "" };
+	struct unit *unit = unit_of_die(debuginfo, die);
+
+	return unit ? &unit->public : &unknown;
+}
+
+uint64_t debuginfo_offset(struct debuginfo *debuginfo, Dwarf_Die *die)
+{
+	struct unit *unit = table_get_number(&debuginfo->units_by_handle, (uintptr_t)die->cu);
+
+	return unit ? unit->id + (uint64_t)((const uint8_t *)die->addr - unit->bytes.data)
+		    : UINT64_MAX;
+}
+
+bool debuginfo_die(struct debuginfo *debuginfo, uint64_t offset, Dwarf_Die *die)
+{
+	struct unit *unit = offset ? unit_of_id(debuginfo, offset) : NULL;
+
+	return unit && unit_die_at(unit, offset - unit->id, die);
+}
+
+struct cursor read_contribution(struct cursor *section, unsigned *offset_size)
+{
+	uint64_t length = cursor_u32(section);
+
+	*offset_size = length == UINT32_MAX ? 8 : 4;
+	return cursor_slice(section, *offset_size == 8 ? cursor_u64(section) : length);
+}

@@ -1,0 +1,149 @@
+#include "base/file.h"
+#include "base/path.h"
+#include "dwarf/internal.h"
+#include "dwarf/names.h"
+
+const struct line_table *debuginfo_lines(struct debuginfo *debuginfo, Dwarf_Die *die)
+{
+	static const struct line_table empty;
+	struct unit *unit = unit_of_die(debuginfo, die);
+
+	return unit ? unit_lines(debuginfo, unit) : &empty;
+}
+
+size_t line_table_seek(const struct line_table *table, uint64_t address)
+{
+	size_t low = 0, high = table->rows.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (table->rows.items[middle].address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const char *line_table_file(const struct line_table *table, uint64_t index)
+{
+	return index < table->files.count ? table->files.items[index] : NULL;
+}
+
+void debuginfo_units_with_file(struct debuginfo *debuginfo, const char *tail, struct dies *units)
+{
+	for (size_t i = 0; i < debuginfo->units.count; i++) {
+		struct unit *unit = debuginfo->units.items[i];
+
+		if (unit->file->id || (unit->type != DW_UT_compile && unit->type != DW_UT_skeleton))
+			continue;
+		FOR_EACH(file, &unit_files(debuginfo, unit)->files) {
+			if (*file && path_has_tail(*file, tail)) {
+				VECTOR_PUSH(units, unit->public.die);
+				break;
+			}
+		}
+	}
+}
+
+void debuginfo_suggest_files(struct debuginfo *debuginfo, struct suggestions *suggestions)
+{
+	TABLE_FOR_EACH(entry, &debuginfo->paths)
+		suggestions_offer(suggestions, path_base_name(entry->value));
+}
+
+bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
+			   struct source_position *position)
+{
+	struct unit *unit = unit_at(debuginfo, address);
+	const struct line_table *table = unit ? unit_lines(debuginfo, unit) : NULL;
+	size_t after = table ? line_table_seek(table, address + 1) : 0;
+	const struct line_row *row = after ? &table->rows.items[after - 1] : NULL;
+
+	*position = (struct source_position){ 0 };
+	if (!row || row->ends_sequence)
+		return false;
+	*position = (struct source_position){ line_table_file(table, row->file), row->line,
+					      row->column };
+	return true;
+}
+
+static unsigned number_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+
+	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) == 0
+		       ? (unsigned)number
+		       : 0;
+}
+
+/* A file's number means something only in the unit of the DIE that the attribute is found in. */
+static const char *file_of(struct debuginfo *debuginfo, Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word index;
+	struct unit *unit;
+
+	if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) != 0)
+		return NULL;
+	unit = unit_of_die(debuginfo, &(Dwarf_Die){ .cu = attribute.cu });
+	return unit ? line_table_file(unit_files(debuginfo, unit), index) : NULL;
+}
+
+struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_Die *die)
+{
+	return (struct source_position){ file_of(debuginfo, die, DW_AT_decl_file),
+					 number_of(die, DW_AT_decl_line),
+					 number_of(die, DW_AT_decl_column) };
+}
+
+struct source_position debuginfo_called_at(struct debuginfo *debuginfo, Dwarf_Die *die)
+{
+	return (struct source_position){ file_of(debuginfo, die, DW_AT_call_file),
+					 number_of(die, DW_AT_call_line),
+					 number_of(die, DW_AT_call_column) };
+}
+
+bool debuginfo_is_split_part(struct debuginfo *debuginfo, Dwarf_Die *copy)
+{
+	AUTO_VECTOR struct dies scopes = { 0 };
+
+	/* gcc says that the part is called from the very place where the function is declared. */
+	if (number_of(copy, DW_AT_call_line) != number_of(copy, DW_AT_decl_line) ||
+	    number_of(copy, DW_AT_call_column) != number_of(copy, DW_AT_decl_column))
+		return false;
+	debuginfo_scopes_of(debuginfo, copy, &scopes);
+	for (size_t i = 1; i < scopes.count; i++)
+		if (die_is_function(&scopes.items[i]))
+			return debuginfo_origin(&scopes.items[i]).addr ==
+			       debuginfo_origin(copy).addr;
+	return false;
+}
+
+void debuginfo_frames_at(struct debuginfo *debuginfo, uint64_t address,
+			 struct source_frames *frames)
+{
+	AUTO_VECTOR struct dies scopes = { 0 };
+	struct source_position position;
+	bool has_line = debuginfo_position_at(debuginfo, address, &position);
+
+	frames->count = 0;
+	debuginfo_scopes_at(debuginfo, address, &scopes);
+	FOR_EACH(scope, &scopes) {
+		bool inlined = dwarf_tag(scope) == DW_TAG_inlined_subroutine;
+
+		if (!die_is_function(scope) ||
+		    (inlined && debuginfo_is_split_part(debuginfo, scope)))
+			continue;
+		VECTOR_PUSH(frames,
+			    (struct source_frame){ debuginfo_function_name(debuginfo, scope),
+						   position, inlined });
+		if (!inlined)
+			return;
+		position = debuginfo_called_at(debuginfo, scope);
+	}
+	if (has_line)
+		VECTOR_PUSH(frames, (struct source_frame){ .position = position });
+}

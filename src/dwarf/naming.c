@@ -1,0 +1,109 @@
+/* What a DIE is called in the source. */
+#include "dwarf/internal.h"
+#include "dwarf/names.h"
+#include "object/demangle.h"
+
+enum {
+	ORIGIN_LIMIT = 16,
+	NESTING_LIMIT = 32,
+};
+
+Dwarf_Die debuginfo_origin(Dwarf_Die *die)
+{
+	Dwarf_Die origin = *die, next;
+
+	for (unsigned i = 0; i < ORIGIN_LIMIT; i++) {
+		Dwarf_Attribute attribute;
+
+		if (!dwarf_formref_die(
+			    dwarf_attr(&origin, DW_AT_abstract_origin, &attribute)
+				    ?: dwarf_attr(&origin, DW_AT_specification, &attribute),
+			    &next))
+			break;
+		origin = next;
+	}
+	return origin;
+}
+
+/* With type units, a class that only stands for one may have no name but that unit's. */
+static const char *own_name(Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die type;
+
+	if (dwarf_diename(die))
+		return dwarf_diename(die);
+	if (dwarf_formref_die(dwarf_attr(die, DW_AT_signature, &attribute), &type))
+		return dwarf_diename(&type);
+	return dwarf_tag(die) == DW_TAG_namespace ? "(anonymous namespace)" : NULL;
+}
+
+static bool qualifies_names(Dwarf_Die *scope)
+{
+	int tag = dwarf_tag(scope);
+
+	return tag == DW_TAG_namespace || tag == DW_TAG_structure_type ||
+	       tag == DW_TAG_class_type || tag == DW_TAG_union_type || tag == DW_TAG_subprogram ||
+	       (tag == DW_TAG_enumeration_type && dwarf_hasattr(scope, DW_AT_enum_class));
+}
+
+/* Appends the names around a declaration, innermost first. */
+static void add_qualifiers(struct debuginfo *debuginfo, Dwarf_Die declaration,
+			   struct strings *names)
+{
+	AUTO_VECTOR struct dies scopes = { 0 };
+
+	for (unsigned depth = 0; depth < NESTING_LIMIT; depth++) {
+		debuginfo_scopes_of(debuginfo, &declaration, &scopes);
+		if (scopes.count < 2)
+			return;
+		/* A class may be defined outside the namespace that it was declared in. */
+		declaration = debuginfo_origin(&scopes.items[1]);
+		if (qualifies_names(&declaration) && own_name(&declaration))
+			VECTOR_PUSH(names, own_name(&declaration));
+	}
+}
+
+const char *debuginfo_qualified_name(struct debuginfo *debuginfo, Dwarf_Die *die)
+{
+	Dwarf_Die declaration = debuginfo_origin(die);
+	struct unit *unit = unit_of_die(debuginfo, &declaration);
+	AUTO_VECTOR struct strings qualifiers = { 0 };
+	AUTO_TEXT struct text text = { 0 };
+	const char *name = own_name(die);
+	void **kept;
+
+	if (!name || !unit || unit_has_plain_names(unit))
+		return name;
+	kept = table_slot_number(&debuginfo->names, debuginfo_offset(debuginfo, die));
+	if (*kept)
+		return *kept;
+	add_qualifiers(debuginfo, declaration, &qualifiers);
+	for (size_t i = qualifiers.count; i-- > 0;)
+		text_format(&text, "%s::", qualifiers.items[i]);
+	text_add(&text, name);
+	return *kept = arena_string(&debuginfo->arena, text_string(&text));
+}
+
+const char *debuginfo_linkage_name(Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(
+		dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute)
+			?: dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+}
+
+const char *debuginfo_function_name(struct debuginfo *debuginfo, Dwarf_Die *die)
+{
+	const char *linkage_name = debuginfo_linkage_name(die);
+	AUTO_TEXT struct text name = { 0 };
+	void **kept;
+
+	if (!linkage_name || !name_is_mangled(linkage_name))
+		return debuginfo_qualified_name(debuginfo, die);
+	kept = table_slot_number(&debuginfo->function_names, (uintptr_t)linkage_name);
+	if (!*kept && demangle(linkage_name, DEMANGLE_NAME, &name))
+		*kept = arena_string(&debuginfo->arena, text_string(&name));
+	return *kept ?: debuginfo_qualified_name(debuginfo, die);
+}

@@ -1,0 +1,57 @@
+/*
+ * Runs through a unit's DIEs in order, some ten times faster than libdw walks them. It decodes
+ * only the few attributes that searches need, and only when it is asked to.
+ */
+#pragma once
+
+#include "dwarf/internal.h"
+
+struct abbreviation {
+	uint32_t first_attribute, attribute_count;
+	int32_t size;
+	uint16_t tag;
+	bool has_children;
+};
+
+struct abbreviated_attribute {
+	uint16_t name, form;
+	int16_t size;
+};
+
+/* Start with `{ .debuginfo = ... }`. One scanner serves many units in turn. */
+struct scanner {
+	struct debuginfo *debuginfo;
+
+	/* The current DIE. The unit's own has depth 0. */
+	uint64_t id;
+	unsigned tag, depth;
+	bool has_children;
+
+	struct unit *unit;
+	struct cursor cursor;
+	const struct abbreviation *unread; /* the current DIE's, until its attributes are passed */
+	unsigned next_depth;
+	uint64_t sibling;
+	const struct unit *abbreviations_of;
+	VECTOR(struct abbreviation) abbreviations; /* by code */
+	VECTOR(struct abbreviated_attribute) attributes;
+};
+
+struct scanned_die {
+	const char *name, *linkage_name;
+	uint64_t origin; /* its abstract origin, its specification, or the unit that it imports */
+	bool has_code, has_value, is_declaration;
+};
+
+void scanner_start(struct scanner *scanner, struct unit *unit);
+void scanner_free(struct scanner *scanner);
+#define AUTO_SCANNER CLEANUP(scanner_free)
+
+/* Moves to the next DIE, which is the first child if there is one. False at the end. */
+bool scanner_next(struct scanner *scanner);
+
+/* The current DIE's attributes. Call it at most once for each. */
+struct scanned_die scanner_read(struct scanner *scanner);
+
+/* Makes the next DIE the current one's sibling, or that of a parent. */
+void scanner_skip_children(struct scanner *scanner);

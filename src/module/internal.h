@@ -1,0 +1,37 @@
+/* What the files of this module share. */
+#pragma once
+
+#include "base/table.h"
+#include "dwarf/debuginfo.h"
+#include "module/module.h"
+
+struct module {
+	struct arena arena;
+	const char *path;
+	const struct search_paths *search;
+	const char *process_root; /* may be NULL */
+	struct object *object;
+
+	bool has_sought_debug_file, has_opened_debuginfo;
+	struct object *debug_file; /* detached; it may have only symbols */
+	struct object *shared_file;
+	struct strings sought, rejected; /* for messages */
+	struct error *debuginfo_error;
+	struct debuginfo_finder finder;
+	struct table split_files; /* objects, by path */
+
+	struct symbols *symbols;
+	struct debuginfo *debuginfo;
+	struct frame_table *frames;
+	struct table sources; /* by the path in the debug info */
+};
+
+/* These give a file for the module to keep, or NULL. */
+struct object *find_debug_file(struct module *module);
+struct object *find_shared_file(struct module *module, const char *path, struct bytes build_id);
+struct object *find_split_file(struct module *module, const char *directory, const char *name,
+			       unsigned attempt);
+
+/* Appends what a path on the module's machine may be on this one. */
+void add_rooted_paths(struct arena *arena, const struct search_paths *search,
+		      const char *process_root, const char *path, struct strings *paths);

@@ -1,0 +1,200 @@
+#include <glob.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "module/debuginfod.h"
+#include "module/internal.h"
+#include "unwind/frame_table.h"
+
+enum {
+	PACKAGE_LIST_LIMIT = 16 << 20
+};
+
+static struct object *shared_file(struct debuginfo_finder *finder, const char *path,
+				  struct bytes build_id)
+{
+	struct module *module = CONTAINER_OF(finder, struct module, finder);
+
+	return module->shared_file = find_shared_file(module, path, build_id);
+}
+
+static struct object *split_file(struct debuginfo_finder *finder, const char *directory,
+				 const char *name, unsigned attempt)
+{
+	return find_split_file(CONTAINER_OF(finder, struct module, finder), directory, name,
+			       attempt);
+}
+
+struct module *module_from_object(struct object *object, const char *path,
+				  const struct search_paths *search)
+{
+	struct module *module = NEW(struct module);
+
+	module->path = arena_string(&module->arena, path);
+	module->search = search;
+	module->object = object;
+	module->finder = (struct debuginfo_finder){ shared_file, split_file, search->notifier };
+	return module;
+}
+
+struct error *module_open(const char *path, const struct search_paths *search,
+			  struct module **module)
+{
+	struct object *object;
+
+	TRY(object_open(path, &object));
+	*module = module_from_object(object, path, search);
+	return NULL;
+}
+
+void module_set_process_root(struct module *module, const char *root)
+{
+	module->process_root = arena_string(&module->arena, root);
+}
+
+void module_close(struct module *module)
+{
+	if (!module)
+		return;
+	if (module->frames)
+		frame_table_destroy(module->frames);
+	debuginfo_close(module->debuginfo);
+	symbols_free(module->symbols);
+	TABLE_FOR_EACH(entry, &module->split_files)
+		object_close(entry->value);
+	table_free(&module->split_files);
+	table_free(&module->sources);
+	object_close(module->shared_file);
+	object_close(module->debug_file);
+	object_close(module->object);
+	error_free(module->debuginfo_error);
+	arena_free(&module->arena);
+	free(module);
+}
+
+const char *module_path(const struct module *module)
+{
+	return module->path;
+}
+
+struct object *module_object(struct module *module)
+{
+	return module->object;
+}
+
+const struct arch *module_arch(const struct module *module)
+{
+	return object_arch(module->object);
+}
+
+struct object *module_detached_file(struct module *module)
+{
+	if (!module->has_sought_debug_file && !object_has_section(module->object, ".debug_info"))
+		module->debug_file = find_debug_file(module);
+	module->has_sought_debug_file = true;
+	return module->debug_file;
+}
+
+struct object *module_debug_object(struct module *module)
+{
+	struct object *file = module_detached_file(module) ?: module->object;
+
+	return object_has_section(file, ".debug_info") ? file : NULL;
+}
+
+struct object *module_shared_debug_object(struct module *module)
+{
+	module_debuginfo(module);
+	return module->shared_file;
+}
+
+struct symbols *module_symbols(struct module *module)
+{
+	if (!module->symbols)
+		module->symbols = symbols_load(module->object, module_detached_file(module));
+	return module->symbols;
+}
+
+struct debuginfo *module_debuginfo(struct module *module)
+{
+	if (module->has_opened_debuginfo || !module_debug_object(module))
+		return module->debuginfo;
+	module->has_opened_debuginfo = true;
+	module->debuginfo_error =
+		debuginfo_open(module_debug_object(module), &module->finder, &module->debuginfo);
+	if (module->debuginfo_error)
+		notice(module->search->notifier, NOTICE_WARNING, "%s",
+		       module->debuginfo_error->message);
+	return module->debuginfo;
+}
+
+static struct object *detached_file_for_frames(void *module)
+{
+	return module_detached_file(module);
+}
+
+struct frame_table *module_frames(struct module *module)
+{
+	if (!module->frames)
+		module->frames =
+			frame_table_create(module->object, detached_file_for_frames, module);
+	return module->frames;
+}
+
+/* dpkg lists /lib and /bin, which are now links into /usr, by either name. */
+static bool lists_file(const char *list, const char *path)
+{
+	AUTO_FREE char *line = string_format("\n%s\n", path);
+	AUTO_FREE char *merged =
+		string_format("\n%s\n", path + (string_starts_with(path, "/usr/") ? 4 : 0));
+	AUTO_TEXT struct text contents = { 0 };
+
+	error_free(file_read(list, PACKAGE_LIST_LIMIT, &contents));
+	return strstr(text_string(&contents), line) || strstr(text_string(&contents), merged);
+}
+
+/* The Debian package that installed the module, for the caller to free; or NULL. */
+static char *owning_package(const struct module *module)
+{
+	AUTO_FREE char *path = module->search->root ? NULL : realpath(module->path, NULL);
+	CLEANUP(globfree) glob_t lists = { 0 };
+
+	if (!path || glob("/var/lib/dpkg/info/*.list", GLOB_NOSORT, NULL, &lists) != 0)
+		return NULL;
+	for (size_t i = 0; i < lists.gl_pathc; i++) {
+		const char *name = path_base_name(lists.gl_pathv[i]);
+
+		if (lists_file(lists.gl_pathv[i], path))
+			return string_format(
+				"%.*s",
+				(int)MIN(strcspn(name, ":"), strlen(name) - strlen(".list")), name);
+	}
+	return NULL;
+}
+
+struct error *module_explain_missing_debuginfo(struct module *module, struct error *error)
+{
+	AUTO_FREE char *package = NULL;
+
+	if (module_debuginfo(module))
+		return error;
+	if (module->debuginfo_error)
+		return error_hint(error, "%s", module->debuginfo_error->message);
+	error_hint(error, "%s has no debug info%s", module->path,
+		   module->sought.count ? ", and none is at:" : ", nor a build id to find some by");
+	FOR_EACH(path, &module->sought)
+		error_hint(error, "  %s", *path);
+	if (debuginfod_is_enabled())
+		error_hint(error, "  the servers in DEBUGINFOD_URLS");
+	FOR_EACH(reason, &module->rejected)
+		error_hint(error, "%s", *reason);
+	package = owning_package(module);
+	if (package)
+		error_hint(error, "install %s-dbgsym or %s-dbg,", package, package);
+	else
+		error_hint(error,
+			   "compile it with -g, install its -dbg, -dbgsym or -debuginfo package,");
+	return error_hint(
+		error,
+		"name the folder of its debug file with --debug-dir, or set DEBUGINFOD_URLS");
+}

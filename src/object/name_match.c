@@ -1,0 +1,152 @@
+#include "object/name_match.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+/* Namespaces that nobody writes. */
+static const char *const transparent_scopes[] = { "(anonymous namespace)::", "__cxx11::", "__1::" };
+
+/* Past the brackets that open at `text`, and all that they hold; NULL if they never close. */
+static const char *skip_brackets(const char *text)
+{
+	for (unsigned depth = 0; *text; text++) {
+		if (strchr("<[(", *text))
+			depth++;
+		else if (strchr(">])", *text) && !(*text == '>' && text[-1] == '-') && --depth == 0)
+			return text + 1;
+	}
+	return NULL;
+}
+
+static bool is_operator(const char *component)
+{
+	const size_t length = strlen("operator");
+
+	return string_starts_with(component, "operator") && component[length] &&
+	       component[length] != '_' && !isalnum((unsigned char)component[length]);
+}
+
+/* Past the next :: that is outside all brackets, or NULL. */
+static const char *next_component(const char *name)
+{
+	while (name && (name = strpbrk(name, ":<[("))) {
+		if (name[0] == ':' && name[1] == ':')
+			return name + 2;
+		name = name[0] == ':' ? name + 1 : skip_brackets(name);
+	}
+	return NULL;
+}
+
+static size_t transparent_length(const char *typed, const char *name)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(transparent_scopes) && strchr("(_", *name); i++)
+		if (string_starts_with(name, transparent_scopes[i]) &&
+		    !string_starts_with(typed, transparent_scopes[i]))
+			return strlen(transparent_scopes[i]);
+	return 0;
+}
+
+static enum name_match match_from(const char *typed, const char *name)
+{
+	const char *start = name;
+
+	while (name) {
+		typed += strspn(typed, " ");
+		name += strspn(name, " ");
+		name += transparent_length(typed, name);
+		if (*typed == *name && !*name)
+			return MATCH_WHOLE;
+		if (*typed == *name) {
+			typed++;
+			name++;
+		} else if ((*name == '<' || *name == '[') && name > start && name[-1] != '<') {
+			name = skip_brackets(name);
+		} else {
+			return !*typed && strcmp(name, "const") == 0 && name - start > 1 &&
+					       name[-2] == ')'
+				       ? MATCH_PARTIAL
+				       : MATCH_NONE;
+		}
+	}
+	return MATCH_NONE;
+}
+
+static enum name_match glob_from(const char *glob, const char *name)
+{
+	return fnmatch(glob, name + transparent_length(glob, name), 0) == 0 ? MATCH_WHOLE
+									    : MATCH_NONE;
+}
+
+typedef enum name_match matcher(const char *typed, const char *name);
+
+static enum name_match match_tail(matcher *match, const char *typed, const char *name)
+{
+	enum name_match whole = match(typed, name);
+
+	while (whole == MATCH_NONE && (name = next_component(name)))
+		if (match(typed, name) != MATCH_NONE)
+			return MATCH_PARTIAL;
+	return whole;
+}
+
+static enum name_match match_name(matcher *match, const char *typed, const char *name)
+{
+	enum name_match found = match_tail(match, typed, name), as_method;
+	const char *trait = name[0] == '<' ? strstr(name, " as ") : NULL;
+	const char *method = trait ? skip_brackets(name) : NULL;
+	AUTO_TEXT struct text plain = { 0 };
+
+	if (!method || method < trait)
+		return found;
+	text_add_bytes(&plain, name + 1, (size_t)(trait - name - 1));
+	text_add(&plain, method);
+	as_method = match_tail(match, typed, text_string(&plain));
+	return MAX(found, as_method);
+}
+
+enum name_match name_match(const char *typed, const char *name)
+{
+	if (string_starts_with(typed, "::"))
+		return match_from(typed + 2, name);
+	return match_name(match_from, typed, name);
+}
+
+enum name_match name_match_glob(const char *glob, const char *name)
+{
+	return match_name(glob_from, glob, name);
+}
+
+static const char *last_component(const char *name)
+{
+	for (const char *next; !is_operator(name) && (next = next_component(name));)
+		name = next;
+	return name;
+}
+
+bool name_has_parameters(const char *typed)
+{
+	const char *close = strrchr(typed, ')');
+
+	return close && !strpbrk(close, ".:>") && !string_ends_with(typed, "operator()");
+}
+
+const char *name_identifier(struct arena *arena, const char *typed)
+{
+	const char *last = last_component(typed);
+	size_t length = strcspn(last, name_has_parameters(typed) ? "<[( " : "<[");
+
+	return is_operator(last) || *last == '{' || length == 0
+		       ? NULL
+		       : arena_substring(arena, last, length);
+}
+
+bool name_is_identifier(const char *name, const char *identifier)
+{
+	for (; *identifier; name++, identifier++)
+		if (*name != *identifier)
+			return false;
+	return !*name || *name == '<' || *name == '[';
+}

@@ -1,0 +1,29 @@
+/* Compares a name that a user typed with one from a program. */
+#pragma once
+
+#include "base/arena.h"
+
+enum name_match {
+	MATCH_NONE,
+	MATCH_PARTIAL, /* namespaces or classes in front were left out, or a trailing `const` */
+	MATCH_WHOLE,
+};
+
+/*
+ * Spaces do not count, and `typed` may leave out template arguments, anonymous and inline
+ * namespaces, and the trait in Rust's `<Type as Trait>::method`.
+ */
+enum name_match name_match(const char *typed, const char *name);
+enum name_match name_match_glob(const char *glob, const char *name);
+
+/* Whether it ends with a list of parameters, as `put(int)` does and `operator()` does not. */
+bool name_has_parameters(const char *typed);
+
+/*
+ * What DWARF calls the thing, less any template arguments: `put` for `app::Store<int>::put(int)`.
+ * NULL for operators and closures, which compilers spell in ways of their own.
+ */
+const char *name_identifier(struct arena *arena, const char *typed);
+
+/* Whether a DIE's name is the identifier, with or without template arguments. */
+bool name_is_identifier(const char *name, const char *identifier);
