@@ -78,3 +78,23 @@ struct error *target_check(const struct target_settings *target,
 		return error_usage("only one of '-- COMMAND', '-p PID' and '-a' may be given");
 	return NULL;
 }
+
+static const struct option probe_rows[] = {
+	{ 0, "probes", "FILE", OPTION_STRINGS(struct probe_settings, files),
+	  .help = "Read probes from FILE: one a line, with comments after #" },
+};
+
+const struct option_group probe_file_options = OPTION_GROUP("Probes", probe_rows);
+
+struct error *probes_parse(const struct probe_settings *settings,
+			   const struct invocation *invocation, struct probe_specs *probes)
+{
+	struct arena *arena = invocation->arena;
+
+	FOR_EACH(text, &invocation->operands)
+		TRY(spec_parse_probe(arena, *text,
+				     ARENA_PUSH(arena, probes, (struct probe_spec){ 0 })));
+	FOR_EACH(path, &settings->files)
+		TRY(spec_parse_file(arena, *path, probes));
+	return NULL;
+}

@@ -5,6 +5,7 @@
 #include "base/writer.h"
 #include "cli/command.h"
 #include "module/module.h"
+#include "spec/spec.h"
 
 /* --debug-dir, -s, --symfs and -k. */
 struct search_settings {
@@ -42,3 +43,15 @@ extern const struct option_group target_options;
 /* An error unless exactly one of a command, -p and -a was given. */
 MUST_CHECK struct error *target_check(const struct target_settings *target,
 				      const struct invocation *invocation);
+
+/* --probes. */
+struct probe_settings {
+	struct strings files;
+};
+
+extern const struct option_group probe_file_options;
+
+/* Parses the operands, then the files, into the invocation's arena. */
+MUST_CHECK struct error *probes_parse(const struct probe_settings *settings,
+				      const struct invocation *invocation,
+				      struct probe_specs *probes);

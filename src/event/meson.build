@@ -1,2 +1,6 @@
 sources += files(
+  'shape.c',
+  'sink.c',
+  'stack.c',
+  'value.c',
 )

@@ -13,7 +13,7 @@ enum shape_kind {
 	SHAPE_BOOL,
 	SHAPE_FLOAT,
 	SHAPE_ENUM,
-	SHAPE_POINTER,
+	SHAPE_POINTER, /* the last of the scalars */
 	SHAPE_STRING,  /* as plain data, a char array of `size` bytes that ends at its first zero */
 	SHAPE_ARRAY,   /* as plain data, `count` elements */
 	SHAPE_STRUCT,  /* unions and classes too */
@@ -66,3 +66,6 @@ const struct shape *shape_integer(unsigned size, bool is_signed, enum shape_styl
 extern const struct shape shape_string, shape_pointer, shape_bool, shape_double, shape_stack;
 
 bool shape_equal(const struct shape *a, const struct shape *b);
+
+/* NULL if the enum has no name for the value. */
+const char *shape_enumerator_name(const struct shape *shape, uint64_t value);

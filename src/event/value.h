@@ -31,6 +31,12 @@ struct value {
 	};
 };
 
+/* All 128 bits of a scalar. */
+static inline unsigned __int128 value_bits(const struct value *value)
+{
+	return (unsigned __int128)value->high << 64 | value->low;
+}
+
 /* Reads shape->size bytes of plain little-endian data. Strings point into `data`. */
 struct value value_decode(struct arena *arena, const struct shape *shape, const uint8_t *data);
 
@@ -38,7 +44,7 @@ struct value value_decode(struct arena *arena, const struct shape *shape, const 
 struct value value_decode_array(struct arena *arena, const struct shape *shape, const uint8_t *data,
 				size_t count);
 
-/* A copy that refers to nothing but its shape and the arena. */
+/* A copy that refers to nothing but its shape, the frames of stacks, and the arena. */
 struct value value_copy(struct arena *arena, const struct value *value);
 
 /* A total order, for sorting. */

@@ -1,2 +1,10 @@
 sources += files(
+  'expression.c',
+  'literal.c',
+  'point.c',
+  'point_name.c',
+  'probe.c',
+  'probe_file.c',
+  'scanner.c',
+  'type_name.c',
 )

@@ -4,6 +4,11 @@
 #include "base/error.h"
 #include "base/vector.h"
 
+enum {
+	SPEC_LENGTH_LIMIT = 16384, /* bytes in a probe */
+	SPEC_DEPTH_LIMIT = 200,	   /* levels in an expression */
+};
+
 /* A type as written in a cast or a sizeof. Qualifiers are dropped. */
 struct type_name {
 	struct span span;
@@ -83,6 +88,8 @@ struct syntax {
 	double real;
 	unsigned long_count; /* how many L's follow an integer */
 	bool is_unsigned, is_decimal, is_float, is_time;
+	bool is_character; /* `integer` is then one byte, not extended */
+	unsigned depth;	   /* 1 for a leaf */
 };
 
 struct format_spec {
@@ -148,6 +155,7 @@ struct point_spec {
 	const char *module; /* NULL where none is named, like the four below */
 	const char *function, *file, *pattern, *provider;
 	bool has_wildcards; /* `function` is a glob; its escapes are then still in it */
+	bool is_address;    /* also of 0x1234%return, whose `function` is "0x1234" */
 	uint64_t line, address, timeout;
 	struct span span, module_span, function_span, file_span;
 	struct span detail_span; /* the line, offset, pattern or suffix */
@@ -163,6 +171,10 @@ struct probe_spec {
 	struct argument_specs keys;
 };
 
+struct probe_specs {
+	VECTOR_OF(struct probe_spec);
+};
+
 /* The results, and a copy of the text that their spans point into, live in `arena`. */
 MUST_CHECK struct error *spec_parse_probe(struct arena *arena, const char *text,
 					  struct probe_spec *probe);
@@ -170,3 +182,10 @@ MUST_CHECK struct error *spec_parse_point(struct arena *arena, const char *text,
 					  struct point_spec *point);
 MUST_CHECK struct error *spec_parse_expression(struct arena *arena, const char *text,
 					       const struct syntax **expression);
+
+/* Appends the probes of a file, which has one a line, and comments after #. */
+MUST_CHECK struct error *spec_parse_file(struct arena *arena, const char *path,
+					 struct probe_specs *probes);
+
+/* Whether a name before :LINE or ;PATTERN is a source file's, and not a function's. */
+bool spec_is_source_file(const char *name);

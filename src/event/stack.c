@@ -1,0 +1,16 @@
+#include "event/stack.h"
+
+static const char *const end_names[STACK_END_COUNT] = {
+	[STACK_COMPLETE] = "complete",
+	[STACK_COPY_EXHAUSTED] = "copy_exhausted",
+	[STACK_NO_UNWIND_INFO] = "no_unwind_info",
+	[STACK_MISSING_FILE] = "missing_file",
+	[STACK_BAD_FRAME] = "bad_frame",
+	[STACK_DEPTH_LIMIT] = "depth_limit",
+	[STACK_NOT_RECORDED] = "not_recorded",
+};
+
+const char *stack_end_name(enum stack_end end)
+{
+	return end_names[end];
+}

@@ -1,0 +1,299 @@
+/* What surrounds the point: the name before it, and the arguments, filter and actions after it. */
+#include "base/suggest.h"
+#include "spec/scanner.h"
+
+static const struct format_row {
+	const char *name;
+	enum format_kind kind;
+	unsigned bits;
+	bool user;
+} formats[] = {
+	{ "u", FORMAT_UNSIGNED, 0, false },    { "u8", FORMAT_UNSIGNED, 8, false },
+	{ "u16", FORMAT_UNSIGNED, 16, false }, { "u32", FORMAT_UNSIGNED, 32, false },
+	{ "u64", FORMAT_UNSIGNED, 64, false }, { "s", FORMAT_SIGNED, 0, false },
+	{ "s8", FORMAT_SIGNED, 8, false },     { "s16", FORMAT_SIGNED, 16, false },
+	{ "s32", FORMAT_SIGNED, 32, false },   { "s64", FORMAT_SIGNED, 64, false },
+	{ "x", FORMAT_HEX, 0, false },	       { "x8", FORMAT_HEX, 8, false },
+	{ "x16", FORMAT_HEX, 16, false },      { "x32", FORMAT_HEX, 32, false },
+	{ "x64", FORMAT_HEX, 64, false },      { "string", FORMAT_STRING, 0, false },
+	{ "ustring", FORMAT_STRING, 0, true },
+};
+
+static const char *const action_names[] = {
+	[ACTION_COUNT] = "count", [ACTION_SUM] = "sum", [ACTION_MIN] = "min",
+	[ACTION_MAX] = "max",	  [ACTION_AVG] = "avg", [ACTION_HIST] = "hist",
+};
+
+/* An identifier with `sign` after it, which is passed too; or NULL. */
+static const char *take_label(struct scanner *scanner, char sign)
+{
+	size_t start = scanner->at, length = scanner_word_length(scanner);
+
+	if (!length || is_digit(scanner_peek(scanner, 0)) ||
+	    scanner_peek(scanner, length) != sign || scanner_peek(scanner, length + 1) == sign)
+		return NULL;
+	scanner->at += length + 1;
+	return arena_substring(scanner->arena, scanner->text + start, length);
+}
+
+static void take_event_name(struct scanner *scanner, struct probe_spec *probe)
+{
+	struct scanner ahead = *scanner;
+	const char *group = take_label(&ahead, ':'), *name = take_label(&ahead, '=');
+
+	if (!name || scanner_sees(scanner, "operator="))
+		return;
+	probe->group = group;
+	probe->name = name;
+	*scanner = ahead;
+}
+
+static bool take_bit_count(struct scanner *scanner, const char *sign, unsigned *count)
+{
+	unsigned long number;
+	char *end;
+
+	if (!scanner_take(scanner, sign) || !is_digit(scanner_peek(scanner, 0)))
+		return false;
+	number = strtoul(scanner->text + scanner->at, &end, 0);
+	scanner->at = (size_t)(end - scanner->text);
+	*count = (unsigned)MIN(number, UINT16_MAX);
+	return true;
+}
+
+static struct error *parse_bit_field(struct scanner *scanner, struct format_spec *format)
+{
+	size_t start = scanner->at;
+	bool is_whole = take_bit_count(scanner, "b", &format->field_width) &&
+			take_bit_count(scanner, "@", &format->field_offset) &&
+			take_bit_count(scanner, "/", &format->bits);
+	unsigned bits = format->bits;
+
+	format->kind = FORMAT_BIT_FIELD;
+	format->span = scanner_span(scanner, start);
+	if (is_whole && (bits == 8 || bits == 16 || bits == 32 || bits == 64) &&
+	    format->field_width && format->field_width + format->field_offset <= bits)
+		return NULL;
+	return error_hint(error_at(format->span, "this is not a possible bit field"),
+			  "write bWIDTH@OFFSET/BITS, where the field fits in 8, 16, 32 or 64 BITS");
+}
+
+static struct error *parse_format(struct scanner *scanner, struct argument_spec *argument)
+{
+	struct span span = scanner_next_span(scanner);
+	struct suggestions near = {
+		.wanted = arena_substring(scanner->arena, span.source + span.offset, span.length),
+	};
+
+	if (scanner_sees(scanner, "b") && is_digit(scanner_peek(scanner, 1)))
+		return parse_bit_field(scanner, &argument->format);
+	for (size_t i = 0; i < ARRAY_LENGTH(formats); i++) {
+		if (scanner_take_word(scanner, formats[i].name)) {
+			argument->format = (struct format_spec){ formats[i].kind, formats[i].bits,
+								 .span = span };
+			argument->user |= formats[i].user;
+			return NULL;
+		}
+		suggestions_offer(&near, formats[i].name);
+	}
+	return error_hint(suggestions_hint(&near, scanner_expected(scanner, "a format")),
+			  "the formats are u8 to u64, s8 to s64, x8 to x64, u, s, x, string and "
+			  "bWIDTH@OFFSET/BITS");
+}
+
+/* As a whole argument, tracefs's @symbol+8 is the memory 8 bytes on, and not a sum. */
+static const struct syntax *as_symbol_fetch(struct arena *arena, const struct syntax *sum)
+{
+	const struct syntax *symbol = sum->operands[0], *offset = sum->operands[1];
+	struct syntax address, fetch;
+
+	if (sum->kind != SYNTAX_BINARY || symbol->kind != SYNTAX_SYMBOL ||
+	    offset->kind != SYNTAX_INTEGER ||
+	    (sum->operation != OPERATION_ADD && sum->operation != OPERATION_SUBTRACT))
+		return sum;
+	address = (struct syntax){ SYNTAX_UNARY, OPERATION_ADDRESS_OF, symbol->span,
+				   symbol->span, { symbol },	       .depth = 2 };
+	fetch = (struct syntax){ SYNTAX_FETCH, .span = sum->span, .name_span = sum->span,
+				 .depth = 3 };
+	fetch.operands[0] = arena_copy(arena, &address, sizeof(address));
+	fetch.integer = sum->operation == OPERATION_ADD ? offset->integer : -offset->integer;
+	return arena_copy(arena, &fetch, sizeof(fetch));
+}
+
+/* [NAME=]EXPR[:FORMAT][@user] */
+static struct error *parse_value(struct scanner *scanner, struct argument_spec *argument)
+{
+	size_t start = scanner->at, expression_start;
+	const char *name = take_label(scanner, '=');
+
+	expression_start = scanner->at;
+	TRY(parse_expression(scanner, &argument->expression));
+	if (scanner->text[expression_start] == '@')
+		argument->expression = as_symbol_fetch(scanner->arena, argument->expression);
+	argument->is_named = name;
+	argument->key = name ? name : scanner_copy(scanner, expression_start);
+	argument->user = scanner_take_word(scanner, "@user");
+	if (scanner_take(scanner, ":"))
+		TRY(parse_format(scanner, argument));
+	argument->user |= scanner_take_word(scanner, "@user");
+	argument->span = scanner_span(scanner, start);
+	return NULL;
+}
+
+/* The first space outside brackets and quotes. */
+static size_t argument_end(const struct scanner *scanner)
+{
+	size_t at = scanner->at, depth = 0;
+
+	while (at < scanner->end && (depth || !is_space(scanner->text[at]))) {
+		char next = scanner->text[at];
+		size_t quoted = is_one_of(next, "\"'") ? quoted_length(scanner->text + at) : 0;
+
+		depth += is_one_of(next, "([");
+		depth -= depth && is_one_of(next, ")]");
+		at += MAX(quoted, 1);
+	}
+	return at;
+}
+
+static struct error *parse_argument(struct scanner *scanner, struct argument_spec *argument)
+{
+	struct scanner word = *scanner;
+	struct error *error = NULL;
+
+	word.end = argument_end(scanner);
+	if (scanner_take_word(&word, "$params"))
+		argument->kind = ARGUMENT_PARAMS;
+	else if (scanner_take_word(&word, "$vars"))
+		argument->kind = ARGUMENT_VARS;
+	else
+		error = parse_value(&word, argument);
+	if (argument->kind != ARGUMENT_EXPRESSION) {
+		argument->key = scanner_copy(&word, scanner->at);
+		argument->span = scanner_span(&word, scanner->at);
+	}
+	if (!error && word.at < word.end)
+		error = scanner_expected(&word, "the end of the argument");
+	if (error && scanner_sees(&word, ","))
+		error_hint(error, "arguments are separated by spaces, not commas");
+	else if (error && word.end < scanner->end &&
+		 (is_one_of(word.text[word.end - 1], "+-*/%&|^<>=?:~!)")))
+		error_hint(error, "an argument with spaces goes in parentheses, and a condition "
+				  "after 'if'");
+	scanner->at = word.end;
+	return error;
+}
+
+static struct error *parse_action(struct scanner *scanner, struct action_spec *action)
+{
+	size_t start = scanner->at, kind = 0;
+
+	while (kind < ARRAY_LENGTH(action_names) && !scanner_take_word(scanner, action_names[kind]))
+		kind++;
+	if (kind == ARRAY_LENGTH(action_names))
+		return error_hint(
+			scanner_expected(scanner, "an action"),
+			"the actions are count(), sum(X), min(X), max(X), avg(X) and hist(X)");
+	action->kind = (enum action_kind)kind;
+	scanner_skip_spaces(scanner);
+	if (!scanner_take(scanner, "("))
+		return scanner_expected(scanner, kind == ACTION_COUNT ? "'()'" : "'('");
+	if (kind != ACTION_COUNT)
+		TRY(parse_expression(scanner, &action->expression));
+	scanner_skip_spaces(scanner);
+	if (!scanner_take(scanner, ")")) {
+		struct error *error = scanner_expected(scanner, "')'");
+
+		return kind == ACTION_COUNT ? error_hint(error, "to count each value of X, write "
+								"'count() by X'")
+					    : error;
+	}
+	action->key = scanner_copy(scanner, start);
+	return NULL;
+}
+
+/* Passes `word` and the spaces around it. */
+static bool take_keyword(struct scanner *scanner, const char *word)
+{
+	bool found;
+
+	scanner_skip_spaces(scanner);
+	found = *word == ',' ? scanner_take(scanner, word) : scanner_take_word(scanner, word);
+	scanner_skip_spaces(scanner);
+	return found;
+}
+
+static struct error *parse_actions(struct scanner *scanner, struct probe_spec *probe)
+{
+	do
+		TRY(parse_action(scanner, ARENA_PUSH(scanner->arena, &probe->actions,
+						     (struct action_spec){ 0 })));
+	while (take_keyword(scanner, ","));
+	if (!take_keyword(scanner, "by"))
+		return NULL;
+	do
+		TRY(parse_value(scanner, ARENA_PUSH(scanner->arena, &probe->keys,
+						    (struct argument_spec){ 0 })));
+	while (take_keyword(scanner, ","));
+	return NULL;
+}
+
+static struct error *expect_end(struct scanner *scanner, const char *what)
+{
+	struct error *error;
+
+	scanner_skip_spaces(scanner);
+	if (scanner->at == scanner->end)
+		return NULL;
+	error = scanner_expected(scanner, what);
+	if (scanner_take_word(scanner, "and") || scanner_take_word(scanner, "or"))
+		return error_hint(error, "join conditions with && and ||");
+	if (scanner_take_word(scanner, "if") || scanner_take_word(scanner, "by"))
+		return error_hint(error,
+				  "the order is POINT ARG... if EXPR do ACTION, ... by KEY, ...");
+	return error;
+}
+
+static bool sees_clause(struct scanner scanner)
+{
+	return scanner.at == scanner.end || take_keyword(&scanner, "if") ||
+	       take_keyword(&scanner, "do");
+}
+
+struct error *spec_parse_probe(struct arena *arena, const char *text, struct probe_spec *probe)
+{
+	struct scanner scanner;
+
+	TRY(scanner_start(&scanner, arena, text));
+	*probe = (struct probe_spec){ .text = scanner.text };
+	take_event_name(&scanner, probe);
+	TRY(parse_point(&scanner, &probe->point));
+	for (scanner_skip_spaces(&scanner); !sees_clause(scanner); scanner_skip_spaces(&scanner))
+		TRY(parse_argument(&scanner, ARENA_PUSH(arena, &probe->arguments,
+							(struct argument_spec){ 0 })));
+	if (take_keyword(&scanner, "if"))
+		TRY(parse_expression(&scanner, &probe->filter));
+	if (!take_keyword(&scanner, "do"))
+		return expect_end(&scanner, "an operator or 'do'");
+	TRY(parse_actions(&scanner, probe));
+	return expect_end(&scanner, probe->keys.count ? "',' or the end" : "',' or 'by'");
+}
+
+struct error *spec_parse_point(struct arena *arena, const char *text, struct point_spec *point)
+{
+	struct scanner scanner;
+
+	TRY(scanner_start(&scanner, arena, text));
+	TRY(parse_point(&scanner, point));
+	return expect_end(&scanner, "nothing after the point");
+}
+
+struct error *spec_parse_expression(struct arena *arena, const char *text,
+				    const struct syntax **expression)
+{
+	struct scanner scanner;
+
+	TRY(scanner_start(&scanner, arena, text));
+	TRY(parse_expression(&scanner, expression));
+	return expect_end(&scanner, "an operator");
+}
