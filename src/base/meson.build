@@ -9,6 +9,7 @@ sources += files(
   'memory.c',
   'notice.c',
   'path.c',
+  'real.c',
   'search.c',
   'suggest.c',
   'table.c',

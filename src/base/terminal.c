@@ -129,6 +129,19 @@ unsigned terminal_columns(int descriptor)
 	return size.ws_col ? size.ws_col : USUAL_COLUMNS;
 }
 
+bool terminal_has_utf8(void)
+{
+	static const char *const variables[] = { "LC_ALL", "LC_CTYPE", "LANG" };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(variables); i++) {
+		const char *locale = getenv(variables[i]);
+
+		if (locale && *locale)
+			return strcasestr(locale, "UTF-8") || strcasestr(locale, "UTF8");
+	}
+	return false;
+}
+
 bool terminal_wants_color(int descriptor, enum color_choice choice)
 {
 	const char *refusal = getenv("NO_COLOR"), *model = getenv("TERM");

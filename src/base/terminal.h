@@ -22,6 +22,9 @@ size_t terminal_width(const char *data, size_t size);
 /* The width of the terminal at `descriptor`, or 0 if it is none. */
 unsigned terminal_columns(int descriptor);
 
+/* Whether the locale's variables promise more than ASCII. */
+bool terminal_has_utf8(void);
+
 enum color_choice {
 	COLOR_AUTO, /* on a terminal, unless NO_COLOR is set or TERM is dumb */
 	COLOR_ALWAYS,

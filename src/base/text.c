@@ -111,6 +111,14 @@ char *text_take(struct text *text)
 	return string;
 }
 
+struct bytes text_move_to_arena(struct text *text, struct arena *arena)
+{
+	struct bytes copy = { arena_copy(arena, text->data, text->length), text->length };
+
+	text->length = 0;
+	return copy;
+}
+
 void text_free(struct text *text)
 {
 	free(text->data);

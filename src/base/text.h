@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "base/common.h"
+#include "base/arena.h"
 
 struct text {
 	char *data; /* not terminated: see text_string() */
@@ -74,6 +74,9 @@ const char *text_string(struct text *text);
 
 /* The contents, terminated, for the caller to free. Leaves the text empty. */
 char *text_take(struct text *text);
+
+/* The contents, copied into the arena. Leaves the text empty. */
+struct bytes text_move_to_arena(struct text *text, struct arena *arena);
 
 void text_free(struct text *text);
 #define AUTO_TEXT CLEANUP(text_free)

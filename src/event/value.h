@@ -37,6 +37,12 @@ static inline unsigned __int128 value_bits(const struct value *value)
 	return (unsigned __int128)value->high << 64 | value->low;
 }
 
+/* Such as what a variant without data holds. */
+static inline bool value_is_empty_struct(const struct value *value)
+{
+	return value->state == VALUE_PRESENT && value->shape->kind == SHAPE_STRUCT && !value->count;
+}
+
 /* Reads shape->size bytes of plain little-endian data. Strings point into `data`. */
 struct value value_decode(struct arena *arena, const struct shape *shape, const uint8_t *data);
 

@@ -3,6 +3,7 @@ cmocka = dependency('cmocka', required: false)
 unit_tests = [
   'base',
   'glob',
+  'output',
   'spec',
 ]
 

@@ -1,0 +1,130 @@
+#include "output/event_text.h"
+
+#include "base/terminal.h"
+#include "output/value_text.h"
+
+enum {
+	SECONDS_WIDTH = 3,
+	STACK_INDENT = 12,
+};
+
+static struct event_labels *make_labels(struct event_printer *printer, const struct schema *schema)
+{
+	struct event_labels *labels = ARENA_NEW(&printer->arena, struct event_labels);
+	AUTO_TEXT struct text text = { 0 };
+
+	terminal_paint(&text, printer->color, INK_FUNCTION, schema->name);
+	labels->name = text_move_to_arena(&text, &printer->arena);
+	labels->fields = ARENA_ARRAY(&printer->arena, struct bytes, schema->field_count);
+	for (size_t i = 0; i < schema->field_count; i++) {
+		terminal_paint(&text, printer->color, INK_VARIABLE, schema->fields[i].name);
+		text_add_char(&text, '=');
+		labels->fields[i] = text_move_to_arena(&text, &printer->arena);
+	}
+	return labels;
+}
+
+const struct event_labels *event_text_labels(struct event_printer *printer,
+					     const struct schema *schema)
+{
+	if (schema != printer->last_schema) {
+		void **slot = table_slot_number(&printer->labels, (uintptr_t)schema);
+
+		if (!*slot)
+			*slot = make_labels(printer, schema);
+		printer->last_schema = schema;
+		printer->last_labels = *slot;
+	}
+	return printer->last_labels;
+}
+
+/* In seconds, from the first event unless times are absolute. */
+static void add_time(struct event_printer *printer, struct text *text, uint64_t time)
+{
+	uint64_t microseconds;
+
+	if (!printer->has_origin && !printer->options.absolute_time)
+		printer->origin = time;
+	printer->has_origin = true;
+	/* Another thread's event may have happened first, and arrived second. */
+	if (time < printer->origin) {
+		microseconds = (printer->origin - time) / 1000;
+		text_add(text, " -");
+		text_add_unsigned(text, microseconds / 1000000);
+	} else {
+		microseconds = (time - printer->origin) / 1000;
+		text_add_padded(text, microseconds / 1000000, SECONDS_WIDTH, ' ');
+	}
+	text_add_char(text, '.');
+	text_add_padded(text, microseconds % 1000000, 6, '0');
+}
+
+/* "server 41", or "worker 41/43" for a thread that is not its process's first. */
+static void spell_thread(struct event_printer *printer, const struct event *event, const char *comm)
+{
+	struct text *thread = &printer->thread;
+	size_t width;
+
+	printer->pid = event->pid;
+	printer->tid = event->tid;
+	printer->comm.length = thread->length = 0;
+	text_add(&printer->comm, comm);
+	text_add(thread, "  ");
+	terminal_add(thread, comm);
+	text_add_char(thread, ' ');
+	text_add_signed(thread, event->pid);
+	if (event->tid != event->pid) {
+		text_add_char(thread, '/');
+		text_add_signed(thread, event->tid);
+	}
+	width = terminal_width(thread->data, thread->length);
+	printer->thread_width = MAX(printer->thread_width, width);
+	text_add_repeated(thread, ' ', printer->thread_width - width + 2);
+}
+
+void event_text_add_margin(struct event_printer *printer, struct text *text,
+			   const struct event *event)
+{
+	const char *comm = event->comm ? event->comm : "?";
+
+	if (!printer->thread.length || event->tid != printer->tid || event->pid != printer->pid ||
+	    strcmp(comm, text_string(&printer->comm)) != 0)
+		spell_thread(printer, event, comm);
+	terminal_ink(text, printer->color, INK_FAINT);
+	add_time(printer, text, event->time);
+	text_add_bytes(text, printer->thread.data, printer->thread.length);
+	if (printer->options.show_cpu && event->cpu >= 0) {
+		text_add_char(text, '[');
+		text_add_padded(text, (uint64_t)event->cpu, 3, '0');
+		text_add(text, "]  ");
+	}
+	terminal_ink(text, printer->color, INK_PLAIN);
+}
+
+void event_text_add_fields(struct event_printer *printer, struct text *text,
+			   const struct event *event)
+{
+	const struct event_labels *labels = event_text_labels(printer, event->schema);
+
+	for (size_t i = 0; i < event->schema->field_count; i++) {
+		text_add_char(text, ' ');
+		text_add_bytes(text, labels->fields[i].data, labels->fields[i].size);
+		value_text_add(text, printer->color, &event->values[i]);
+	}
+}
+
+void event_text_add_ending(struct event_printer *printer, struct text *text,
+			   const struct event *event)
+{
+	text_add_char(text, '\n');
+	if (event->stack)
+		stack_text_add(text, printer->color, event->stack, STACK_INDENT);
+}
+
+void event_printer_free(struct event_printer *printer)
+{
+	arena_free(&printer->arena);
+	table_free(&printer->labels);
+	text_free(&printer->thread);
+	text_free(&printer->comm);
+}

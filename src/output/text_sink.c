@@ -1,0 +1,104 @@
+#include "output/text_sink.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/terminal.h"
+#include "output/aggregate_text.h"
+#include "output/flow.h"
+#include "output/summary_text.h"
+
+struct text_sink {
+	struct sink sink;
+	struct writer *output;
+	struct event_printer printer;
+	struct flow flow;
+};
+
+static struct text_sink *text_sink_of(struct sink *self)
+{
+	return CONTAINER_OF(self, struct text_sink, sink);
+}
+
+static struct error *write_event(struct sink *self, const struct event *event)
+{
+	struct text_sink *sink = text_sink_of(self);
+	struct bytes name = event_text_labels(&sink->printer, event->schema)->name;
+	struct text *text = &sink->output->buffer;
+
+	event_text_add_margin(&sink->printer, text, event);
+	text_add_bytes(text, name.data, name.size);
+	event_text_add_fields(&sink->printer, text, event);
+	event_text_add_ending(&sink->printer, text, event);
+	return writer_drain(sink->output);
+}
+
+static struct error *write_flow_event(struct sink *self, const struct event *event)
+{
+	flow_add(&text_sink_of(self)->flow, event);
+	return writer_drain(text_sink_of(self)->output);
+}
+
+static struct error *write_aggregate(struct sink *self, const struct aggregate *aggregate)
+{
+	struct text_sink *sink = text_sink_of(self);
+	struct text *text = &sink->output->buffer;
+	bool color = sink->printer.color;
+
+	flow_release(&sink->flow);
+	text_add(text, writer_position(sink->output) ? "\n" : "");
+	terminal_paint(text, color, INK_FUNCTION, aggregate->name);
+	if (!aggregate->is_final)
+		terminal_paint(text, color, INK_FAINT, " so far");
+	text_add(text, ":\n");
+	aggregate_text_add(text, color, aggregate);
+	return writer_drain(sink->output);
+}
+
+static struct error *flush(struct sink *self)
+{
+	flow_release(&text_sink_of(self)->flow);
+	return writer_flush(text_sink_of(self)->output);
+}
+
+static struct error *write_summary(struct sink *self, const struct summary *summary)
+{
+	struct writer *writer = text_sink_of(self)->printer.options.summary;
+
+	TRY(flush(self));
+	summary_text_add(&writer->buffer, writer->color, summary);
+	return writer_flush(writer);
+}
+
+static struct error *finish(struct sink *self)
+{
+	flow_release(&text_sink_of(self)->flow);
+	return writer_finish(text_sink_of(self)->output);
+}
+
+static void destroy(struct sink *self)
+{
+	struct text_sink *sink = text_sink_of(self);
+
+	flow_free(&sink->flow);
+	event_printer_free(&sink->printer);
+	free(sink);
+}
+
+struct sink *text_sink_create(struct writer *output, const struct text_sink_options *options)
+{
+	struct text_sink *sink = NEW(struct text_sink);
+
+	sink->sink = (struct sink){
+		.event = options->flow ? write_flow_event : write_event,
+		.aggregate = write_aggregate,
+		.summary = options->summary ? write_summary : NULL,
+		.flush = flush,
+		.finish = finish,
+		.destroy = destroy,
+	};
+	sink->output = output;
+	sink->printer = (struct event_printer){ .options = *options, .color = output->color };
+	sink->flow = (struct flow){ .printer = &sink->printer, .text = &output->buffer };
+	return &sink->sink;
+}
