@@ -1,6 +1,16 @@
 sources += files(
   'cfi.c',
   'cfi_program.c',
+  'describe.c',
+  'exidx.c',
   'frame_address.c',
   'frame_table.c',
+  'infer.c',
+  'operation_arm.c',
+  'operation_arm64.c',
+  'operation_thumb.c',
+  'operation_x86.c',
+  'path.c',
+  'step.c',
+  'trampoline.c',
 )

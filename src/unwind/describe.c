@@ -1,0 +1,175 @@
+#include "unwind/describe.h"
+
+#include <elf.h>
+
+#include "base/memory.h"
+#include "unwind/cfi.h"
+#include "unwind/exidx.h"
+#include "unwind/operation_arm.h"
+#include "unwind/trampoline.h"
+
+/*
+ * Go's CFI describes its runtime's assembly like any other code, though these functions start a
+ * stack, move to another one, or are entered without a call.
+ */
+enum go_role {
+	GO_ORDINARY,
+	GO_OUTERMOST,
+	GO_SWITCHES_STACKS,
+	GO_INTERRUPTS,
+};
+
+static enum go_role go_role_of(const struct symbol *symbol)
+{
+	static const char prefix[] = "runtime.";
+	static const struct {
+		const char *name;
+		enum go_role role;
+	} roles[] = {
+		{ "goexit", GO_OUTERMOST },	      { "mstart", GO_OUTERMOST },
+		{ "rt0_go", GO_OUTERMOST },	      { "mcall", GO_OUTERMOST },
+		{ "morestack", GO_OUTERMOST },	      { "systemstack", GO_SWITCHES_STACKS },
+		{ "asmcgocall", GO_SWITCHES_STACKS }, { "cgocallback", GO_SWITCHES_STACKS },
+		{ "nanotime1", GO_SWITCHES_STACKS },  { "walltime", GO_SWITCHES_STACKS },
+		{ "asyncPreempt", GO_INTERRUPTS },    { "sigpanic", GO_INTERRUPTS },
+	};
+
+	if (!symbol || !string_starts_with(symbol->name, prefix))
+		return GO_ORDINARY;
+	for (size_t i = 0; i < ARRAY_LENGTH(roles); i++) {
+		const char *name = symbol->name + strlen(prefix);
+		size_t length = strlen(roles[i].name);
+
+		if (strncmp(name, roles[i].name, length) == 0 &&
+		    (!name[length] || strcmp(name + length, ".abi0") == 0))
+			return roles[i].role;
+	}
+	return GO_ORDINARY;
+}
+
+static struct code_point point_of(const struct step_query *query)
+{
+	const struct symbol *symbol = query->symbol;
+	struct code_point point = { .object = query->object,
+				    .position.address = query->address,
+				    .is_interrupted = query->is_interrupted };
+
+	if (symbol && !symbol->is_stub) {
+		point.function = (struct range){ symbol->address, symbol->address + symbol->size };
+		point.starts_with_entry = !strstr(symbol->name, ".cold");
+	}
+	if (object_arch(query->object) != &arch_arm)
+		return point;
+	point.position.address &= ~UINT64_C(1);
+	if (!query->is_interrupted)
+		point.position.is_thumb = query->address & 1;
+	else if (point.starts_with_entry)
+		point.position.is_thumb = symbol->is_thumb;
+	else
+		point.position.is_thumb = arm_looks_like_thumb(query->object, query->address);
+	return point;
+}
+
+/* A program whose entry point is an ordinary function has CFI that promises a caller. */
+static bool is_entry_function(const struct code_point *point)
+{
+	const struct object *object = point->object;
+
+	return point->starts_with_entry && point->function.start == object_entry(object) &&
+	       (object_type(object) == ET_EXEC || object_interpreter(object));
+}
+
+static bool is_function_start(const struct step_query *query, uint64_t address)
+{
+	struct range function;
+
+	return frame_table_function_at(query->frames, address, &function) &&
+	       function.start == address;
+}
+
+/* How the rules at a point were found, if they were. */
+struct finding {
+	enum step_kind kind;
+	bool is_inferred;
+};
+
+static struct finding find_in_cfi(const struct code_point *point, const struct cfi_entry *entry,
+				  struct frame_rules *rules)
+{
+	struct code_point bounded = *point;
+	struct frame_rules inferred;
+
+	if (!cfi_rules_at(entry, code_point_address(point), rules))
+		return (struct finding){ .kind = STEP_UNKNOWN };
+	if (!point->is_interrupted || object_arch(point->object)->call_pushes || rules->is_signal ||
+	    rules->registers[rules->return_column].kind == RULE_UNDEFINED ||
+	    cfi_describes_epilogues(entry))
+		return (struct finding){ .kind = STEP_RULES };
+	bounded.function = entry->range;
+	bounded.starts_with_entry &= point->function.start == entry->range.start;
+	if (!infer_rules(&bounded, &inferred))
+		return (struct finding){ .kind = STEP_RULES };
+	*rules = inferred;
+	return (struct finding){ .kind = STEP_RULES, .is_inferred = true };
+}
+
+static struct finding find_without_cfi(const struct code_point *point, struct frame_rules *rules)
+{
+	uint64_t address = code_point_address(point);
+
+	if (!object_bytes_at(point->object, address).size)
+		return (struct finding){ .kind = STEP_NO_CODE };
+	if (infer_is_start_up(point) || trampoline_ends_thread(point))
+		return (struct finding){ .kind = STEP_OUTERMOST };
+	if (!point->is_interrupted && exidx_rules_at(point->object, address, rules))
+		return (struct finding){ .kind = STEP_RULES };
+	if (infer_rules(point, rules) ||
+	    (point->is_interrupted && exidx_rules_at(point->object, address, rules)))
+		return (struct finding){ .kind = STEP_RULES, .is_inferred = true };
+	return (struct finding){ .kind = STEP_UNKNOWN };
+}
+
+static struct finding find_rules(const struct step_query *query, struct frame_rules *rules)
+{
+	struct code_point point = point_of(query);
+	enum go_role role = go_role_of(query->symbol);
+	struct cfi_entry entry;
+	struct finding finding;
+	bool has_cfi;
+
+	if (trampoline_signal_rules(&point, rules))
+		return (struct finding){ .kind = STEP_RULES };
+	if (role == GO_OUTERMOST)
+		return (struct finding){ .kind = STEP_OUTERMOST };
+	has_cfi = frame_table_find(query->frames, code_point_address(&point), &entry);
+	if (!point.is_interrupted && !(has_cfi && entry.common.is_signal) &&
+	    !infer_follows_call(&point))
+		return (struct finding){ .kind = is_function_start(query, point.position.address)
+							 ? STEP_PLANTED
+							 : STEP_IMPOSSIBLE };
+	if (is_entry_function(&point))
+		return (struct finding){ .kind = STEP_OUTERMOST };
+	/* Where there is a link register, an injected call also leaves the old one on the stack. */
+	if (role == GO_SWITCHES_STACKS ||
+	    (role == GO_INTERRUPTS && !object_arch(query->object)->call_pushes))
+		return (struct finding){ .kind = STEP_UNKNOWN };
+	finding = has_cfi ? find_in_cfi(&point, &entry, rules) : find_without_cfi(&point, rules);
+	rules->is_signal |= role == GO_INTERRUPTS;
+	return finding;
+}
+
+struct step step_describe(const struct step_query *query, struct expr_builder *builder)
+{
+	struct frame_rules rules = { 0 };
+	struct finding finding;
+	struct step step;
+
+	if (!object_arch(query->object))
+		return (struct step){ .kind = STEP_UNKNOWN };
+	finding = find_rules(query, &rules);
+	if (finding.kind != STEP_RULES)
+		return (struct step){ .kind = finding.kind };
+	step = step_from_rules(&rules, object_arch(query->object), builder);
+	step.is_inferred = finding.is_inferred;
+	return step;
+}

@@ -1,0 +1,18 @@
+/* Chooses among all the sources of unwinding rules for one address. */
+#pragma once
+
+#include "object/symbols.h"
+#include "unwind/frame_table.h"
+#include "unwind/step.h"
+
+struct step_query {
+	struct object *object;
+	struct frame_table *frames;
+	/* At link time. A return address into Thumb code has its lowest bit set. */
+	uint64_t address;
+	bool is_interrupted;
+	const struct symbol *symbol; /* around the instruction, or the call; may be NULL */
+};
+
+/* The step lives in the builder's arena. */
+struct step step_describe(const struct step_query *query, struct expr_builder *builder);

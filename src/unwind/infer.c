@@ -1,0 +1,306 @@
+#include "unwind/infer.h"
+
+#include <elf.h>
+
+#include "base/table.h"
+#include "base/vector.h"
+#include "unwind/operation_arm.h"
+#include "unwind/path.h"
+
+enum {
+	SEARCH_BUDGET = 8192, /* instructions */
+	START_UP_LIMIT = 64,  /* likewise */
+};
+
+static const struct operation_decoder *decoder_of(const struct arch *arch)
+{
+	static const struct {
+		const struct arch *arch;
+		const struct operation_decoder *decoder;
+	} decoders[] = {
+		{ &arch_x86_64, &operations_x86_64 },
+		{ &arch_i386, &operations_i386 },
+		{ &arch_arm64, &operations_arm64 },
+		{ &arch_arm, &operations_arm },
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(decoders); i++)
+		if (decoders[i].arch == arch)
+			return decoders[i].decoder;
+	return NULL;
+}
+
+static bool decode(const struct object *object, struct code_position *position,
+		   struct operation *operation)
+{
+	*operation = (struct operation){ .condition = CONDITION_ALWAYS };
+	return decoder_of(object_arch(object))->decode(object, position, operation);
+}
+
+struct search {
+	const struct code_point *point;
+	const struct arch *arch;
+	uint64_t preserved;
+	bool seeks_return; /* else it seeks the point */
+
+	VECTOR(struct path) branches, after_calls;
+	size_t next_after_call;
+	struct table visited;
+	unsigned budget;
+
+	bool is_found;
+	unsigned call_count; /* of the path that was found */
+	struct frame_rules *rules;
+};
+
+static void try_return(struct search *search, const struct path *path)
+{
+	search->call_count = path->call_count;
+	search->is_found =
+		search->seeks_return &&
+		path_rules_at_start(path, search->arch, search->preserved, search->rules);
+}
+
+/* An indirect jump leaves the function if it is a stub's, or if an epilogue came before it. */
+static void try_tail_call(struct search *search, struct path *path, bool is_stub_jump)
+{
+	const struct arch *arch = search->arch;
+	struct operation callee = { 0 };
+
+	if (arch->call_pushes) {
+		operation_add(&callee, MOVE_LOAD, arch->program_counter, arch->stack_pointer, 0);
+		operation_add(&callee, MOVE_ADD, arch->stack_pointer, arch->stack_pointer,
+			      arch->call_pushes);
+	} else {
+		operation_add(&callee, MOVE_ADD, arch->program_counter, arch->return_address, 0);
+	}
+	if (!is_stub_jump &&
+	    (arch->call_pushes || path->registers[arch->return_address].kind != RULE_SAVED))
+		return;
+	path_apply(path, arch, &callee);
+	try_return(search, path);
+}
+
+static bool is_at_point(const struct search *search, const struct path *path)
+{
+	return !search->seeks_return && path->position.address == search->point->position.address;
+}
+
+static void arrive(struct search *search, const struct path *path)
+{
+	search->is_found = path_rules_at_end(path, search->arch, search->preserved, search->rules);
+}
+
+static void pass_call(struct search *search, struct path *path)
+{
+	path_call(path, search->arch, search->preserved);
+	if (is_at_point(search, path) && !search->point->is_interrupted)
+		arrive(search, path);
+	else if (path->position.address != search->point->function.end)
+		VECTOR_PUSH(&search->after_calls, *path);
+}
+
+static void take_jump(struct path *path, uint64_t target)
+{
+	path->position.address = target;
+	path->position.if_then = 0;
+	path->assumed_condition = CONDITION_ALWAYS;
+}
+
+/* Runs one operation, which `path` has already passed. False if the path ends with it. */
+static bool execute(struct search *search, struct path *path, const struct operation *operation)
+{
+	const struct instruction *instruction = &operation->instruction;
+
+	path_apply(path, search->arch, operation);
+	switch (instruction->flow) {
+	case FLOW_NEXT:
+		return true;
+	case FLOW_JUMP:
+		take_jump(instruction->is_conditional ? VECTOR_PUSH(&search->branches, *path)
+						      : path,
+			  instruction->target);
+		return true;
+	case FLOW_CALL:
+		pass_call(search, path);
+		break;
+	case FLOW_RETURN:
+		try_return(search, path);
+		break;
+	case FLOW_INDIRECT_JUMP:
+		try_tail_call(search, path, operation->is_stub_jump);
+		break;
+	case FLOW_TRAP:
+		break;
+	}
+	return false;
+}
+
+static bool is_first_visit(struct search *search, uint64_t address)
+{
+	void **slot = table_slot_number(&search->visited, address);
+	bool is_first = !*slot;
+
+	*slot = search;
+	return is_first;
+}
+
+/* Follows a path to its end, and leaves its other branches for later. */
+static void follow(struct search *search, struct path *path)
+{
+	struct operation operation;
+
+	while (search->budget > 0) {
+		struct code_position next = path->position;
+
+		search->budget--;
+		if (is_at_point(search, path) && search->point->is_interrupted) {
+			arrive(search, path);
+			return;
+		}
+		if (!decode(search->point->object, &next, &operation))
+			return;
+		/* ARM instructions that follow each other with one condition run together. */
+		if (operation.condition == CONDITION_ALWAYS)
+			path->assumed_condition = CONDITION_ALWAYS;
+		if (path->assumed_condition == CONDITION_ALWAYS &&
+		    !is_first_visit(search, path->position.address))
+			return;
+		if (operation.condition >> 1 != path->assumed_condition >> 1) {
+			VECTOR_PUSH(&search->branches, *path)->assumed_condition =
+				operation.condition;
+			path->assumed_condition = operation.condition ^ 1;
+		}
+		path->position = next;
+		if (operation.condition == path->assumed_condition &&
+		    !execute(search, path, &operation))
+			return;
+	}
+}
+
+static bool take_next_path(struct search *search, struct path *path)
+{
+	if (search->is_found || search->budget == 0)
+		return false;
+	if (search->branches.count)
+		*path = search->branches.items[--search->branches.count];
+	else if (search->next_after_call < search->after_calls.count)
+		*path = search->after_calls.items[search->next_after_call++];
+	else
+		return false;
+	return true;
+}
+
+static void run(struct search *search, struct code_position start)
+{
+	struct path path;
+
+	search->arch = object_arch(search->point->object);
+	search->preserved = decoder_of(search->arch)->preserved;
+	search->budget = SEARCH_BUDGET;
+	path_start(&path, start);
+	if (search->seeks_return && !search->point->is_interrupted)
+		pass_call(search, &path);
+	else
+		follow(search, &path);
+	while (take_next_path(search, &path))
+		follow(search, &path);
+	vector_free(&search->branches);
+	vector_free(&search->after_calls);
+	table_free(&search->visited);
+}
+
+static bool infer_from_entry(const struct code_point *point, struct frame_rules *rules)
+{
+	struct search search = { .point = point, .rules = rules };
+	struct code_position entry = point->position;
+
+	if (point->starts_with_entry)
+		entry.address = point->function.start;
+	else if (object_arch(point->object) != &arch_arm ||
+		 !arm_find_prologue(point->object, &entry))
+		return false;
+	run(&search, entry);
+	return search.is_found;
+}
+
+/* The rule for the return address, with the CFA's own rule put in. */
+static struct rule return_rule(const struct frame_rules *rules)
+{
+	struct rule rule = rules->registers[rules->return_column];
+
+	if (rule.kind == RULE_SAVED && rule.base == RULE_BASE_CFA)
+		return rule_saved(rules->cfa.base, rules->cfa.offset + rule.offset);
+	return rule;
+}
+
+static bool contradict(const struct frame_rules *a, const struct frame_rules *b)
+{
+	struct rule first = return_rule(a), second = return_rule(b);
+
+	if (first.kind == RULE_SAVED && second.kind == RULE_SAVED)
+		return first.base == second.base && first.offset != second.offset;
+	return a->cfa.base == b->cfa.base && a->cfa.offset != b->cfa.offset;
+}
+
+bool infer_rules(const struct code_point *point, struct frame_rules *rules)
+{
+	struct search onward = { .point = point, .seeks_return = true, .rules = rules };
+	struct frame_rules from_entry;
+
+	if (!decoder_of(object_arch(point->object)))
+		return false;
+	run(&onward, point->position);
+	if ((onward.is_found && onward.call_count == 0) || !infer_from_entry(point, &from_entry))
+		return onward.is_found;
+	if (onward.is_found && contradict(rules, &from_entry))
+		return false;
+	if (!onward.is_found || point->starts_with_entry)
+		*rules = from_entry;
+	return true;
+}
+
+bool infer_follows_call(const struct code_point *point)
+{
+	const struct operation_decoder *decoder = decoder_of(object_arch(point->object));
+
+	/* What cannot be read cannot be refuted. */
+	return !decoder || !object_bytes_at(point->object, code_point_address(point)).size ||
+	       decoder->follows_call(point->object, point->position);
+}
+
+/* A library has an entry point too, but only a program or a loader is started at it. */
+static bool is_ever_started(const struct object *object)
+{
+	return object_type(object) == ET_EXEC || object_interpreter(object) ||
+	       object_needed(object)->count == 0;
+}
+
+bool infer_is_start_up(const struct code_point *point)
+{
+	const struct arch *arch = object_arch(point->object);
+	uint64_t entry = object_entry(point->object);
+	bool is_thumb = arch == &arch_arm && (entry & 1), follows_call = false;
+	struct code_position position = { .address = entry - is_thumb, .is_thumb = is_thumb };
+	uint64_t start = position.address;
+	struct operation operation;
+
+	if (!entry || !decoder_of(arch) || !is_ever_started(point->object) ||
+	    code_point_address(point) < start)
+		return false;
+	/* It runs straight on, to a jump, a trap, or a call of abort() after the one that counts.
+	 */
+	for (unsigned i = 0; i < START_UP_LIMIT && decode(point->object, &position, &operation);
+	     i++) {
+		enum flow flow = operation.instruction.flow;
+
+		if (operation.instruction.is_conditional || operation.condition != CONDITION_ALWAYS)
+			continue;
+		if (flow == FLOW_RETURN)
+			return false;
+		if (flow != FLOW_NEXT && (flow != FLOW_CALL || follows_call))
+			return code_point_address(point) < position.address;
+		follows_call = flow == FLOW_CALL;
+	}
+	return false;
+}

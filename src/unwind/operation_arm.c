@@ -1,0 +1,315 @@
+/* What A32 instructions do to the general registers, by their classes in the manual. */
+#include "unwind/operation_arm.h"
+
+#include "base/cursor.h"
+#include "object/object.h"
+
+enum {
+	WORD_SIZE = 4,
+	NO_CONDITION = 15, /* in place of a condition, it selects other instructions */
+	PROLOGUE_REACH = 16384,
+	SAMPLED_WORDS = 16,
+};
+
+void arm_clobber(struct operation *operation, unsigned number)
+{
+	if (number == ARM_PC)
+		operation->instruction.flow = FLOW_INDIRECT_JUMP;
+	else
+		operation->clobbers |= register_bit(number);
+}
+
+void arm_add(struct operation *operation, unsigned number, unsigned base, int64_t offset)
+{
+	if (base == ARM_PC || (number == ARM_PC && base != ARM_LR)) {
+		arm_clobber(operation, number);
+		operation->is_stub_jump = number == ARM_PC && base == ARM_IP;
+		return;
+	}
+	operation_add(operation, MOVE_ADD, number, base, offset);
+	if (number == ARM_PC)
+		operation->instruction.flow = FLOW_RETURN;
+}
+
+void arm_transfer(struct operation *operation, bool is_load, const unsigned *numbers, size_t count,
+		  struct arm_addressing addressing)
+{
+	unsigned base = addressing.base;
+	int64_t offset = addressing.is_post_indexed ? 0 : addressing.offset;
+
+	if (addressing.writes_back)
+		arm_add(operation, base, base, addressing.offset);
+	for (size_t i = 0; i < count; i++, offset += WORD_SIZE) {
+		if (is_load && numbers[i] == ARM_PC && (base == ARM_IP || base == ARM_PC)) {
+			operation->instruction.flow = FLOW_INDIRECT_JUMP;
+			operation->is_stub_jump = true;
+		} else if (is_load && base == ARM_PC) {
+			arm_clobber(operation, numbers[i]);
+		} else {
+			operation_add(operation, is_load ? MOVE_LOAD : MOVE_STORE, numbers[i], base,
+				      offset);
+			if (is_load && numbers[i] == ARM_PC)
+				operation->instruction.flow = FLOW_RETURN;
+		}
+	}
+}
+
+void arm_read_multiple(uint32_t word, struct operation *operation)
+{
+	bool goes_up = bit_field(word, 23, 1), steps_first = bit_field(word, 24, 1);
+	unsigned base = bit_field(word, 16, 4), numbers[16];
+	size_t count = 0;
+	int64_t size;
+
+	for (unsigned number = 0; number < ARRAY_LENGTH(numbers); number++)
+		if (bit_field(word, number, 1))
+			numbers[count++] = number;
+	size = (int64_t)count * WORD_SIZE;
+	if (bit_field(word, 21, 1))
+		arm_add(operation, base, base, goes_up ? size : -size);
+	arm_transfer(operation, bit_field(word, 20, 1), numbers, count,
+		     (struct arm_addressing){ .base = base,
+					      .offset = (goes_up ? 0 : -size) +
+							(goes_up == steps_first ? WORD_SIZE : 0) });
+}
+
+void arm_read_coprocessor(uint32_t word, struct operation *operation)
+{
+	unsigned base = bit_field(word, 16, 4), result = bit_field(word, 12, 4);
+	int64_t size = (int64_t)bit_field(word, 0, 8) * WORD_SIZE;
+
+	if ((word & 0x0ff00000) == 0x0c500000) { /* to two registers */
+		arm_clobber(operation, result);
+		arm_clobber(operation, base);
+	} else if ((word & 0x0e200000) == 0x0c200000) { /* vpush, vpop and their like */
+		arm_add(operation, base, base, bit_field(word, 23, 1) ? size : -size);
+	} else if ((word & 0x0f100010) == 0x0e100010 && result != ARM_PC) {
+		arm_clobber(operation, result);
+	}
+}
+
+static struct arm_addressing addressing_of(uint32_t word, unsigned offset)
+{
+	return (struct arm_addressing){
+		.base = bit_field(word, 16, 4),
+		.offset = bit_field(word, 23, 1) ? offset : -(int64_t)offset,
+		.is_post_indexed = !bit_field(word, 24, 1),
+		.writes_back = !bit_field(word, 24, 1) || bit_field(word, 21, 1),
+	};
+}
+
+/* A load or a store that cannot be of a saved register. */
+static void read_other_access(uint32_t word, bool is_load, struct operation *operation)
+{
+	if (is_load)
+		arm_clobber(operation, bit_field(word, 12, 4));
+	if (addressing_of(word, 0).writes_back)
+		arm_clobber(operation, bit_field(word, 16, 4));
+}
+
+static void read_single(uint32_t word, struct operation *operation)
+{
+	unsigned number = bit_field(word, 12, 4);
+	bool is_load = bit_field(word, 20, 1);
+
+	if (bit_field(word, 25, 1) || bit_field(word, 22, 1))
+		read_other_access(word, is_load, operation);
+	else
+		arm_transfer(operation, is_load, &number, 1,
+			     addressing_of(word, bit_field(word, 0, 12)));
+}
+
+/* Pairs, half-words and signed bytes. */
+static void read_extra_access(uint32_t word, struct operation *operation)
+{
+	unsigned numbers[] = { bit_field(word, 12, 4), bit_field(word, 12, 4) | 1 };
+	bool is_pair = !bit_field(word, 20, 1) && bit_field(word, 6, 1);
+	bool is_load = is_pair ? !bit_field(word, 5, 1) : bit_field(word, 20, 1);
+
+	if (is_pair && bit_field(word, 22, 1)) {
+		arm_transfer(
+			operation, is_load, numbers, 2,
+			addressing_of(word, bit_field(word, 8, 4) << 4 | bit_field(word, 0, 4)));
+		return;
+	}
+	read_other_access(word, is_load, operation);
+	if (is_pair && is_load)
+		arm_clobber(operation, numbers[1]);
+}
+
+static void read_arithmetic(uint32_t word, struct operation *operation)
+{
+	unsigned result = bit_field(word, 12, 4), source = bit_field(word, 16, 4);
+	unsigned rotation = 2 * bit_field(word, 8, 4);
+	uint32_t byte = bit_field(word, 0, 8);
+	int64_t constant = (int32_t)(byte >> rotation | byte << (-rotation & 31));
+
+	if ((word & 0x0fe00000) == 0x02800000)
+		arm_add(operation, result, source, constant);
+	else if ((word & 0x0fe00000) == 0x02400000)
+		arm_add(operation, result, source, -constant);
+	else if ((word & 0x0fef0ff0) == 0x01a00000)
+		arm_add(operation, result, bit_field(word, 0, 4), 0);
+	else if ((word & 0x01900000) == 0x01000000 && result == ARM_PC) /* hints and msr */
+		return;
+	else if ((word & 0x01900000) != 0x01100000) /* all but comparisons */
+		arm_clobber(operation, result);
+}
+
+/* Multiplications keep their result where other instructions keep their first operand. */
+static void read_multiplication(uint32_t word, bool is_long, struct operation *operation)
+{
+	arm_clobber(operation, bit_field(word, 16, 4));
+	if (is_long)
+		arm_clobber(operation, bit_field(word, 12, 4));
+}
+
+static void read_branch(uint32_t word, struct operation *operation)
+{
+	struct instruction *instruction = &operation->instruction;
+
+	instruction->flow = bit_field(word, 24, 1) ? FLOW_CALL : FLOW_JUMP;
+	instruction->target = zero_extend(
+		instruction->address + 8 + (uint64_t)(sign_extend(word, 24) * WORD_SIZE), 32);
+}
+
+static void read_conditional(uint32_t word, struct operation *operation)
+{
+	if ((word & 0x0ffffff0) == 0x012fff10) /* bx */
+		arm_add(operation, ARM_PC, bit_field(word, 0, 4), 0);
+	else if ((word & 0x0ffffff0) == 0x012fff30) /* blx */
+		operation->instruction.flow = FLOW_CALL;
+	else if ((word & 0x0ff000f0) == 0x07f000f0 || (word & 0x0ff000f0) == 0x01200070)
+		operation->instruction.flow = FLOW_TRAP;
+	else if ((word & 0x0f0000f0) == 0x00000090)
+		read_multiplication(word, bit_field(word, 23, 1), operation);
+	else if ((word & 0x0f900090) == 0x01000080 || (word & 0x0f800010) == 0x07000010)
+		read_multiplication(word, false, operation);
+	else if ((word & 0x0f0000f0) == 0x01000090 || (word & 0x0e000010) == 0x06000010)
+		arm_clobber(operation, bit_field(word, 12, 4)); /* exclusive, and media */
+	else if ((word & 0x0e000090) == 0x00000090)
+		read_extra_access(word, operation);
+	else if ((word & 0x0c000000) == 0x00000000)
+		read_arithmetic(word, operation);
+	else if ((word & 0x0c000000) == 0x04000000)
+		read_single(word, operation);
+	else if ((word & 0x0e000000) == 0x08000000)
+		arm_read_multiple(word, operation);
+	else if ((word & 0x0e000000) == 0x0a000000)
+		read_branch(word, operation);
+	else
+		arm_read_coprocessor(word, operation);
+}
+
+static bool decode(const struct object *object, struct code_position *position,
+		   struct operation *operation)
+{
+	struct cursor cursor;
+	uint32_t word;
+
+	operation->instruction.address = position->address;
+	if (position->is_thumb)
+		return thumb_decode(object, position, operation);
+	cursor = cursor_over(object_bytes_at(object, position->address), false);
+	word = cursor_u32(&cursor);
+	if (cursor.failed || position->address % WORD_SIZE)
+		return false;
+	operation->instruction.size = WORD_SIZE;
+	if (bit_field(word, 28, 4) != NO_CONDITION) {
+		operation->condition = bit_field(word, 28, 4);
+		read_conditional(word, operation);
+	} else if ((word & 0x0e000000) == 0x0a000000) {
+		operation->instruction.flow = FLOW_CALL;
+	} else if ((word & 0x0f100000) == 0x04000000 && bit_field(word, 0, 4) != ARM_PC) {
+		arm_clobber(operation, bit_field(word, 16, 4)); /* vector structures */
+	}
+	position->address += WORD_SIZE;
+	return true;
+}
+
+/* The instruction of `size` bytes that ends at `position`, if there is one. */
+static bool decode_before(const struct object *object, struct code_position position, unsigned size,
+			  struct operation *operation)
+{
+	*operation = (struct operation){ .condition = CONDITION_ALWAYS };
+	position.address -= size;
+	return decode(object, &position, operation) && operation->instruction.size == size;
+}
+
+static bool follows_call(const struct object *object, struct code_position position)
+{
+	struct operation operation;
+
+	for (unsigned size = 2; size <= WORD_SIZE; size += 2)
+		if (decode_before(object, position, size, &operation) &&
+		    operation.instruction.flow == FLOW_CALL)
+			return true;
+	return false;
+}
+
+/* Three A32 words in four start with the condition "always", and one Thumb word in ten does. */
+bool arm_looks_like_thumb(const struct object *object, uint64_t address)
+{
+	unsigned always_count = 0;
+
+	if (address % WORD_SIZE)
+		return true;
+	for (int i = -SAMPLED_WORDS / 4; i < SAMPLED_WORDS * 3 / 4; i++) {
+		struct cursor cursor = cursor_over(
+			object_bytes_at(object, address + (uint64_t)(int64_t)(i * WORD_SIZE)),
+			false);
+		unsigned top = cursor_u32(&cursor) >> 24;
+
+		/* What is left out is common in Thumb too: b, ldm, stm and the vector unit's. */
+		always_count += top >= 0xe0 && top <= 0xe5 ? 1 + (i >= 0 && i < 3) : 0;
+	}
+	return always_count < SAMPLED_WORDS / 3;
+}
+
+static bool moves_stack_down(const struct operation *operation)
+{
+	const struct move *first = &operation->moves[0];
+
+	return operation->move_count && operation->condition == CONDITION_ALWAYS &&
+	       first->kind == MOVE_ADD && first->number == ARM_SP && first->base == ARM_SP &&
+	       first->offset < 0;
+}
+
+static bool pushes_link_register(const struct operation *operation)
+{
+	for (size_t i = 1; i < operation->move_count; i++)
+		if (operation->moves[i].kind == MOVE_STORE && operation->moves[i].number == ARM_LR)
+			return moves_stack_down(operation);
+	return false;
+}
+
+/* Steps back over one instruction, if it is of the wanted kind. */
+static bool step_back(const struct object *object, struct code_position *position,
+		      bool (*is_wanted)(const struct operation *))
+{
+	struct operation operation;
+
+	for (unsigned size = WORD_SIZE; size > 0; size -= 2) {
+		if (decode_before(object, *position, size, &operation) && is_wanted(&operation)) {
+			position->address -= size;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool arm_find_prologue(const struct object *object, struct code_position *position)
+{
+	for (unsigned distance = 0; distance < PROLOGUE_REACH; distance += 2) {
+		if (step_back(object, position, pushes_link_register)) {
+			/* A variadic function pushes its arguments first. */
+			step_back(object, position, moves_stack_down);
+			return true;
+		}
+		position->address -= 2;
+	}
+	return false;
+}
+
+/* r4 to r11. */
+const struct operation_decoder operations_arm = { decode, follows_call, 0xff0 };

@@ -1,0 +1,48 @@
+/* The registers and the stack along one path through code, in terms of the registers at its start.
+ */
+#pragma once
+
+#include "unwind/operation.h"
+#include "unwind/rules.h"
+
+enum {
+	PATH_REGISTER_COUNT = 33, /* arm64 has the most */
+	PATH_SLOT_LIMIT = 32,	  /* a prologue saves first, and spills later */
+};
+
+/* As a rule, but small: its kind is RULE_VALUE, RULE_SAVED or RULE_UNDEFINED. */
+struct symbolic {
+	uint8_t kind, base;
+	int32_t offset;
+};
+
+struct slot {
+	int32_t offset; /* from the first stack pointer */
+	struct symbolic value;
+};
+
+struct path {
+	struct code_position position;
+	unsigned assumed_condition; /* how the last conditional instruction went */
+	unsigned call_count;
+	int64_t highest_call; /* of the stack pointer at calls, as a slot's offset */
+	struct symbolic registers[PATH_REGISTER_COUNT];
+	struct slot slots[PATH_SLOT_LIMIT];
+	size_t slot_count;
+};
+
+void path_start(struct path *path, struct code_position position);
+
+/* Applies the operation's moves and clobbers. */
+void path_apply(struct path *path, const struct arch *arch, const struct operation *operation);
+
+/* Forgets what a callee may change. */
+void path_call(struct path *path, const struct arch *arch, uint64_t preserved);
+
+/* For a path that has just returned: the rules at its start. False if they cannot be right. */
+bool path_rules_at_start(const struct path *path, const struct arch *arch, uint64_t preserved,
+			 struct frame_rules *rules);
+
+/* For a path that started at a function's entry: the rules where it is now. */
+bool path_rules_at_end(const struct path *path, const struct arch *arch, uint64_t preserved,
+		       struct frame_rules *rules);

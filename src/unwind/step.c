@@ -1,0 +1,243 @@
+#include "unwind/step.h"
+
+#include "arch/instruction.h"
+#include "base/cursor.h"
+#include "ir/dwarf_expression.h"
+#include "ir/interpret.h"
+
+/* The compiler of expressions has no node for the CFA, so it stands in as a spare register. */
+static struct step_rule compile_rule(const struct rule *rule, unsigned number, bool is_cfa,
+				     struct dwarf_environment *environment)
+{
+	struct step_rule compiled = { .number = (uint8_t)number,
+				      .kind = (uint8_t)rule->kind,
+				      .base = (uint8_t)rule->base,
+				      .offset = (int32_t)rule->offset };
+
+	if (rule->kind == RULE_VALUE_EXPRESSION || rule->kind == RULE_SAVED_EXPRESSION)
+		compiled.expr = dwarf_expression_value(
+			environment, rule->program,
+			is_cfa ? NULL : expr_register(environment->builder, RULE_BASE_CFA));
+	else if (compiled.offset != rule->offset)
+		compiled.kind = RULE_UNDEFINED;
+	return compiled;
+}
+
+struct step step_from_rules(const struct frame_rules *rules, const struct arch *arch,
+			    struct expr_builder *builder)
+{
+	struct dwarf_environment environment = { .builder = builder, .arch = arch };
+	struct step_rule compiled[ARCH_REGISTER_LIMIT];
+	struct step step = { .is_signal = rules->is_signal,
+			     .is_plain = true,
+			     .return_column = (uint8_t)rules->return_column };
+
+	if (rules->registers[rules->return_column].kind == RULE_UNDEFINED)
+		return (struct step){ .kind = STEP_OUTERMOST };
+	step.cfa = compile_rule(&rules->cfa, RULE_BASE_CFA, true, &environment);
+	if (step.cfa.kind == RULE_UNDEFINED)
+		return (struct step){ .kind = STEP_UNKNOWN };
+	for (unsigned number = 0; number < ARCH_REGISTER_LIMIT; number++) {
+		struct step_rule rule =
+			compile_rule(&rules->registers[number], number, false, &environment);
+
+		if (rule.kind == RULE_UNDEFINED) {
+			step.undefined |= register_bit(number);
+		} else if (rule.kind != RULE_SAME) {
+			compiled[step.rule_count++] = rule;
+			step.is_plain &= rule.kind == RULE_SAVED && rule.base == RULE_BASE_CFA &&
+					 number != arch->stack_pointer;
+		}
+	}
+	step.rules = arena_copy(builder->arena, compiled, step.rule_count * sizeof(*compiled));
+	return step;
+}
+
+static inline bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
+{
+	uint64_t offset = address - walk->stack_start;
+	struct cursor cursor = cursor_over(walk->stack, walk->big_endian);
+
+	if (offset > cursor.size)
+		return false;
+	cursor.offset = offset;
+	*word = walk->arch->address_size == 8 ? cursor_u64(&cursor) : cursor_u32(&cursor);
+	return !cursor.failed;
+}
+
+bool walk_read(const struct walk *walk, uint64_t address, uint64_t *word)
+{
+	return read_word(walk, address, word);
+}
+
+static bool is_known(const struct walk *walk, unsigned number)
+{
+	return number == RULE_BASE_CFA || (walk->known & register_bit(number));
+}
+
+/* One step under way. */
+struct stepping {
+	struct machine machine;
+	const struct walk *walk;
+	const struct step *step;
+};
+
+static bool read_register(const struct machine *machine, unsigned number, uint64_t *value)
+{
+	const struct walk *walk = CONTAINER_OF(machine, struct stepping, machine)->walk;
+
+	if (!is_known(walk, number))
+		return false;
+	*value = walk->registers[number];
+	return true;
+}
+
+static bool read_memory(const struct machine *machine, UNUSED enum address_space space,
+			uint64_t address, void *buffer, size_t size)
+{
+	const struct walk *walk = CONTAINER_OF(machine, struct stepping, machine)->walk;
+	struct cursor cursor = cursor_over(walk->stack, false);
+	struct bytes bytes;
+
+	cursor_seek(&cursor, address - walk->stack_start);
+	bytes = cursor_bytes(&cursor, size);
+	if (bytes.data)
+		memcpy(buffer, bytes.data, size);
+	return bytes.data;
+}
+
+static struct outcome register_outcome(const struct walk *walk, unsigned number, int64_t offset)
+{
+	if (!is_known(walk, number))
+		return (struct outcome){ .status = OUTCOME_UNAVAILABLE };
+	return (struct outcome){ .value = walk->registers[number] + (uint64_t)offset };
+}
+
+/*
+ * gcc does not say when an epilogue has restored a register on x86. Its slot is then below the
+ * stack pointer or, if it was found through that same register, in the caller's frame.
+ */
+static bool was_restored(const struct stepping *stepping, const struct step_rule *rule,
+			 uint64_t slot)
+{
+	const struct walk *walk = stepping->walk;
+
+	if (!walk->is_interrupted || stepping->step->is_signal || rule->number == RULE_BASE_CFA ||
+	    (rule->number == walk->arch->return_address && walk->arch->call_pushes))
+		return false;
+	return slot < walk->registers[walk->arch->stack_pointer] ||
+	       (rule->kind == RULE_SAVED_EXPRESSION && slot >= walk->registers[RULE_BASE_CFA]);
+}
+
+static struct outcome evaluate(const struct stepping *stepping, const struct step_rule *rule)
+{
+	const struct walk *walk = stepping->walk;
+	struct outcome outcome = rule->expr ? expr_interpret(rule->expr, &stepping->machine)
+					    : register_outcome(walk, rule->base, rule->offset);
+
+	outcome.value = zero_extend(outcome.value, 8 * walk->arch->address_size);
+	if (outcome.status != OUTCOME_VALUE ||
+	    (rule->kind != RULE_SAVED && rule->kind != RULE_SAVED_EXPRESSION))
+		return outcome;
+	if (was_restored(stepping, rule, outcome.value))
+		return register_outcome(walk, rule->number, 0);
+	if (!read_word(walk, outcome.value, &outcome.value))
+		outcome.status = OUTCOME_UNREADABLE;
+	return outcome;
+}
+
+static enum stack_end end_of(const struct walk *walk, struct outcome failure)
+{
+	if (failure.status == OUTCOME_UNREADABLE &&
+	    failure.value >= walk->registers[walk->arch->stack_pointer])
+		return STACK_COPY_EXHAUSTED;
+	return STACK_BAD_FRAME;
+}
+
+static bool restore_registers(struct walk *walk, const struct step *step, uint64_t load_bias,
+			      enum stack_end *end)
+{
+	struct stepping stepping = {
+		.machine = { .read_register = read_register,
+			     .read_memory = read_memory,
+			     .load_bias = load_bias },
+		.walk = walk,
+		.step = step,
+	};
+	struct outcome cfa = evaluate(&stepping, &step->cfa), outcomes[ARCH_REGISTER_LIMIT];
+
+	if (cfa.status != OUTCOME_VALUE) {
+		*end = end_of(walk, cfa);
+		return false;
+	}
+	walk->registers[RULE_BASE_CFA] = cfa.value;
+	for (unsigned i = 0; i < step->rule_count; i++) {
+		outcomes[i] = evaluate(&stepping, &step->rules[i]);
+		if (outcomes[i].status != OUTCOME_VALUE &&
+		    step->rules[i].number == step->return_column) {
+			*end = end_of(walk, outcomes[i]);
+			return false;
+		}
+	}
+	walk->registers[walk->arch->stack_pointer] = cfa.value;
+	for (unsigned i = 0; i < step->rule_count; i++) {
+		unsigned number = step->rules[i].number;
+
+		walk->registers[number] = outcomes[i].value;
+		walk->known &= ~register_bit(number);
+		walk->known |= outcomes[i].status == OUTCOME_VALUE ? register_bit(number) : 0;
+	}
+	return true;
+}
+
+/* What nearly every frame needs, in a fraction of the time. False leaves the state as it was. */
+static bool restore_plainly(struct walk *walk, const struct step *step)
+{
+	uint64_t cfa = walk->registers[step->cfa.base] + (uint64_t)(int64_t)step->cfa.offset;
+	uint64_t words[ARCH_REGISTER_LIMIT];
+
+	if (!step->is_plain || step->cfa.kind != RULE_VALUE || !is_known(walk, step->cfa.base))
+		return false;
+	for (unsigned i = 0; i < step->rule_count; i++)
+		if (!read_word(walk, cfa + (uint64_t)(int64_t)step->rules[i].offset, &words[i]))
+			return false;
+	for (unsigned i = 0; i < step->rule_count; i++) {
+		walk->registers[step->rules[i].number] = words[i];
+		walk->known |= register_bit(step->rules[i].number);
+	}
+	walk->registers[walk->arch->stack_pointer] = cfa;
+	return true;
+}
+
+bool walk_step(struct walk *walk, const struct step *step, uint64_t load_bias, enum stack_end *end)
+{
+	const struct arch *arch = walk->arch;
+	uint64_t last_stack_pointer = walk->registers[arch->stack_pointer], target;
+
+	if ((walk->is_interrupted || !restore_plainly(walk, step)) &&
+	    !restore_registers(walk, step, load_bias, end))
+		return false;
+	walk->known &= ~step->undefined;
+	target = walk->registers[step->return_column] & walk->code_mask;
+	if (!is_known(walk, step->return_column)) {
+		*end = STACK_BAD_FRAME;
+		return false;
+	}
+	/* A null return address is the old way to mark the last frame. */
+	if (target == 0 && !step->is_signal) {
+		*end = step->is_inferred ? STACK_BAD_FRAME : STACK_COMPLETE;
+		return false;
+	}
+	/* Only a signal changes stacks, and only a frame that has made no call can be empty. */
+	if (!step->is_signal &&
+	    walk->registers[arch->stack_pointer] < last_stack_pointer + !walk->is_interrupted) {
+		*end = STACK_BAD_FRAME;
+		return false;
+	}
+	if (!step->is_signal)
+		walk->known &= ~register_bit(arch->return_address);
+	walk->registers[arch->program_counter] = target;
+	walk->known |= register_bit(arch->program_counter) | register_bit(arch->stack_pointer);
+	walk->is_interrupted = step->is_signal;
+	return true;
+}

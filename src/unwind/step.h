@@ -1,0 +1,58 @@
+/* One step up a stack: rules in the compact form that is cached by address, and their use. */
+#pragma once
+
+#include "event/stack.h"
+#include "ir/expr.h"
+#include "unwind/rules.h"
+
+enum step_kind {
+	STEP_RULES,
+	STEP_OUTERMOST,
+	STEP_UNKNOWN,
+	STEP_NO_CODE,	 /* unknown, because the code itself is not at hand */
+	STEP_PLANTED,	 /* a return address at a function's start, as makecontext() leaves one */
+	STEP_IMPOSSIBLE, /* a return address that follows no call */
+};
+
+struct step_rule {
+	uint8_t number, kind, base;
+	int32_t offset;
+	const struct expr *expr;
+};
+
+struct step {
+	enum step_kind kind;
+	bool is_signal;	  /* the next frame was interrupted */
+	bool is_inferred; /* no table vouches for the rules at this very address */
+	bool is_plain;	  /* every rule is RULE_SAVED, from the CFA */
+	uint8_t return_column, rule_count;
+	uint64_t undefined; /* the registers that are lost */
+	struct step_rule cfa;
+	const struct step_rule *rules;
+};
+
+/* The step lives in the builder's arena. */
+struct step step_from_rules(const struct frame_rules *rules, const struct arch *arch,
+			    struct expr_builder *builder);
+
+/* A thread's state as a walk goes up its stack. */
+struct walk {
+	const struct arch *arch;
+	uint64_t registers[ARCH_REGISTER_LIMIT + 1]; /* and the CFA, at RULE_BASE_CFA */
+	uint64_t known;
+	bool is_interrupted; /* else the program counter is a return address */
+
+	struct bytes stack;
+	uint64_t stack_start;
+	bool big_endian;
+	uint64_t code_mask; /* the bits of a return address that are not a signature */
+};
+
+/* A word of the copied stack. */
+bool walk_read(const struct walk *walk, uint64_t address, uint64_t *word);
+
+/*
+ * Turns the state into the caller's. If it cannot, `end` says why, and the state is spoilt.
+ * `load_bias` is that of the frame's module.
+ */
+bool walk_step(struct walk *walk, const struct step *step, uint64_t load_bias, enum stack_end *end);

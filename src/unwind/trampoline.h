@@ -1,0 +1,13 @@
+/* Recognises by their bytes the pieces of code that signal handlers and threads return to. */
+#pragma once
+
+#include "unwind/infer.h"
+
+/* If the point is in the code that ends a signal handler: how to get the interrupted registers. */
+bool trampoline_signal_rules(const struct code_point *point, struct frame_rules *rules);
+
+/* The same at the start of arm64's only trampoline, for when the vdso itself is missing. */
+void trampoline_arm64_signal_rules(struct frame_rules *rules);
+
+/* Whether the point is a return address at which the thread ends, as in clone(). */
+bool trampoline_ends_thread(const struct code_point *point);
