@@ -56,3 +56,7 @@ struct ranges {
 struct strings {
 	VECTOR_OF(const char *);
 };
+
+struct pids {
+	VECTOR_OF(int32_t);
+};

@@ -42,10 +42,6 @@ struct option_use {
 	size_t offset;
 };
 
-struct pids {
-	VECTOR_OF(int32_t);
-};
-
 option_parser option_parse_flag, option_parse_clear, option_parse_string, option_parse_strings,
 	option_parse_number, option_parse_size, option_parse_time, option_parse_pids,
 	option_parse_choice;

@@ -1,2 +1,5 @@
 sources += files(
+  'replay.c',
+  'stacks.c',
+  'threads.c',
 )

@@ -25,7 +25,7 @@ const struct environment *replay_environment(const struct replay *replay);
 
 /* Which events to keep. An empty list keeps all. */
 struct replay_filter {
-	VECTOR(int32_t) pids, tids;
+	struct pids pids, tids, cpus;
 	struct strings comms;
 	struct ranges times; /* nanoseconds */
 };

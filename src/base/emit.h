@@ -1,0 +1,54 @@
+/* Appends binary data, in little-endian order, to a text: the counterpart of a cursor. */
+#pragma once
+
+#include <endian.h>
+
+#include "base/text.h"
+
+static inline void emit_number(struct text *out, uint64_t number, size_t size)
+{
+	number = htole64(number);
+	memcpy(text_reserve(out, sizeof(number)), &number, sizeof(number));
+	out->length += size;
+}
+
+static inline void emit_u16(struct text *out, uint16_t number)
+{
+	emit_number(out, number, sizeof(number));
+}
+
+static inline void emit_u32(struct text *out, uint32_t number)
+{
+	emit_number(out, number, sizeof(number));
+}
+
+static inline void emit_u64(struct text *out, uint64_t number)
+{
+	emit_number(out, number, sizeof(number));
+}
+
+/* Overwrites a number that was emitted at `position`. */
+static inline void emit_over(struct text *out, size_t position, uint64_t number, size_t size)
+{
+	number = htole64(number);
+	memcpy(out->data + position, &number, size);
+}
+
+static inline void emit_uleb128(struct text *out, uint64_t number)
+{
+	for (; number >= 0x80; number >>= 7)
+		text_add_char(out, (char)(number | 0x80));
+	text_add_char(out, (char)number);
+}
+
+/* With its terminator. */
+static inline void emit_string(struct text *out, const char *string)
+{
+	text_add_bytes(out, string, strlen(string) + 1);
+}
+
+/* Pads with zeros what began at `start` to a multiple of 8 bytes. */
+static inline void emit_padding(struct text *out, size_t start)
+{
+	emit_number(out, 0, (start - out->length) % 8);
+}

@@ -1,0 +1,39 @@
+/* What every command that reads a recording shares: its options, and opening and replaying it. */
+#pragma once
+
+#include "cli/groups.h"
+#include "replay/replay.h"
+
+struct reading_settings {
+	const char *path; /* NULL for the default */
+	const char *vdso;
+	bool no_inline;
+	struct replay_filter filter;
+	struct search_settings search;
+};
+
+extern const struct option_group reading_options, selection_options;
+
+/* The rows of a command's `options`, for the `member` of its `settings` that is of the type above.
+ */
+#define READING_OPTIONS(settings, member)                                                          \
+	{ &reading_options, offsetof(settings, member) },                                          \
+		{ &selection_options, offsetof(settings, member) },                                \
+	{                                                                                          \
+		&search_options, offsetof(settings, member.search)                                 \
+	}
+
+struct reading {
+	struct replay *replay;
+	struct replay_options options; /* the command may add to these before it runs */
+};
+
+/* `wants_lines` says whether anyone will look at the frames' files and lines. */
+MUST_CHECK struct error *reading_open(struct reading *reading, struct reading_settings *settings,
+				      const struct invocation *invocation, bool wants_lines);
+
+/* Replays into the sink, which it destroys, and then says how many stacks are incomplete. */
+MUST_CHECK struct error *reading_run(struct reading *reading, struct sink *sink);
+
+void reading_close(struct reading *reading);
+#define AUTO_READING CLEANUP(reading_close)

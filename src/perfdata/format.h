@@ -1,0 +1,64 @@
+/* The numbers of the perf.data format that the kernel's headers do not have. */
+#pragma once
+
+#include "base/common.h"
+
+#define PERF_FILE_MAGIC UINT64_C(0x32454c4946524550) /* "PERFILE2" */
+#define PERF_TRACING_MAGIC "\x17\x08\x44tracing"
+
+enum {
+	PERF_PIPE_HEADER_SIZE = 16,
+	PERF_FILE_HEADER_SIZE = 104,
+	PERF_SECTION_SIZE = 16, /* an offset and a size */
+	PERF_FEATURE_LIMIT = 256,
+	PERF_RECORD_SIZE_LIMIT = 65528, /* the largest multiple of 8 that a header can hold */
+	PERF_BUILD_ID_SIZE = 20,
+	PERF_MISC_BUILD_ID_SIZE = 1 << 15,  /* a build id record says how long the id is */
+	PERF_MISC_DROPPED_BY_BPF = 1 << 15, /* "lost" samples that a filter rejected */
+};
+
+/* Records that a recorder writes itself. */
+enum user_record {
+	USER_RECORD_FIRST = 64,
+	USER_RECORD_ATTRIBUTE = 64,
+	USER_RECORD_EVENT_TYPE = 65, /* obsolete, and so passed over by every perf */
+	USER_RECORD_TRACING_DATA = 66,
+	USER_RECORD_BUILD_ID = 67,
+	USER_RECORD_FINISHED_ROUND = 68,
+	USER_RECORD_ID_INDEX = 69,
+	USER_RECORD_AUXTRACE = 71,
+	USER_RECORD_EVENT_UPDATE = 78,
+	USER_RECORD_FEATURE = 80,
+	USER_RECORD_COMPRESSED = 81,
+	USER_RECORD_COMPRESSED2 = 83,
+
+	/* In this range, the flags of a header are the upper half of its size. */
+	SIMPLEPERF_RECORD_FIRST = 32769,
+	SIMPLEPERF_RECORD_EVENT_ID = 32774,
+	SIMPLEPERF_RECORD_TRACING_DATA = 32777,
+	SIMPLEPERF_RECORD_LAST = 65535,
+};
+
+enum {
+	EVENT_UPDATE_NAME = 2
+};
+
+enum perf_feature {
+	FEATURE_TRACING_DATA = 1,
+	FEATURE_BUILD_ID = 2,
+	FEATURE_HOST_NAME = 3,
+	FEATURE_KERNEL_RELEASE = 4,
+	FEATURE_VERSION = 5,
+	FEATURE_MACHINE = 6,
+	FEATURE_CPU_COUNT = 7,
+	FEATURE_CPU_DESCRIPTION = 8,
+	FEATURE_COMMAND_LINE = 11,
+	FEATURE_EVENT_DESCRIPTIONS = 12,
+	FEATURE_COMPRESSED = 27,
+	FEATURE_CLOCK_DATA = 29,
+};
+
+/* hiperf's list of the processes that served a call, which lies before the stack. */
+#define HIPERF_SAMPLE_SERVER_PIDS (UINT64_C(1) << 31)
+/* A counter for each branch, since Linux 6.8. */
+#define PERF_BRANCH_COUNTERS (UINT64_C(1) << 19)

@@ -1,0 +1,455 @@
+#include "perfdata/note_decoder.h"
+
+#include "base/cursor.h"
+
+enum {
+	NOTE_SIZE_LIMIT = 64 * 1024 * 1024,
+	DEPTH_LIMIT = 64,
+	STACK_LIMIT = 1024 * 1024,
+	/* Shapes share their parts, so a few notes could describe one that takes years to walk. */
+	SHAPE_WEIGHT_LIMIT = 1024 * 1024,
+};
+
+struct defined_shape {
+	struct shape shape;
+	size_t depth, weight;
+};
+
+/* One note being read. After a failure, what is returned may be NULL or incomplete. */
+struct reading {
+	struct note_decoder *decoder;
+	struct cursor in;
+	size_t items_left; /* every item of a list takes a byte, so a note has no more than that */
+};
+
+static void require(struct reading *reading, bool condition)
+{
+	if (!condition)
+		cursor_fail(&reading->in);
+}
+
+static uint64_t get(struct reading *reading)
+{
+	return cursor_uleb128(&reading->in);
+}
+
+static uint64_t get_up_to(struct reading *reading, uint64_t maximum)
+{
+	uint64_t number = get(reading);
+
+	require(reading, number <= maximum);
+	return reading->in.failed ? 0 : number;
+}
+
+static size_t claim_items(struct reading *reading, uint64_t count)
+{
+	require(reading, count <= reading->items_left);
+	if (reading->in.failed)
+		return 0;
+	reading->items_left -= count;
+	return count;
+}
+
+static size_t get_count(struct reading *reading)
+{
+	return claim_items(reading, get(reading));
+}
+
+static const void *get_optional(struct reading *reading, enum note_kind kind)
+{
+	uint64_t number = get_up_to(reading, reading->decoder->defined[kind - NOTE_STRING].count);
+
+	return number ? reading->decoder->defined[kind - NOTE_STRING].items[number - 1] : NULL;
+}
+
+static const void *get_defined(struct reading *reading, enum note_kind kind)
+{
+	const void *object = get_optional(reading, kind);
+
+	require(reading, object);
+	return object;
+}
+
+static void define(struct reading *reading, enum note_kind kind, const void *object)
+{
+	if (!reading->in.failed)
+		VECTOR_PUSH(&reading->decoder->defined[kind - NOTE_STRING], object);
+}
+
+static const char *copy_string(struct arena *arena, struct bytes bytes)
+{
+	return bytes.size ? arena_substring(arena, (const char *)bytes.data, bytes.size) : "";
+}
+
+static void read_string(struct reading *reading, UNUSED struct note *note)
+{
+	define(reading, NOTE_STRING,
+	       copy_string(&reading->decoder->definitions,
+			   cursor_bytes(&reading->in, reading->in.size)));
+}
+
+static const struct shape *get_part(struct reading *reading, struct defined_shape *whole)
+{
+	const struct defined_shape *part = get_defined(reading, NOTE_SHAPE);
+
+	if (!part)
+		return NULL;
+	whole->depth = MAX(whole->depth, part->depth + 1);
+	whole->weight += part->weight;
+	require(reading, whole->depth <= DEPTH_LIMIT && whole->weight <= SHAPE_WEIGHT_LIMIT);
+	return &part->shape;
+}
+
+static void get_members(struct reading *reading, struct defined_shape *whole)
+{
+	size_t count = claim_items(reading, whole->shape.count);
+	struct shape_member *members =
+		ARENA_ARRAY(&reading->decoder->definitions, struct shape_member, count);
+
+	for (size_t i = 0; i < count; i++) {
+		members[i].name = get_defined(reading, NOTE_STRING);
+		members[i].shape = get_part(reading, whole);
+		members[i].bit_offset = get(reading);
+		members[i].bit_size = get_up_to(reading, 128);
+	}
+	whole->shape.members = members;
+}
+
+static void get_enumerators(struct reading *reading, struct shape *shape)
+{
+	size_t count = claim_items(reading, shape->count);
+	struct shape_enumerator *enumerators =
+		ARENA_ARRAY(&reading->decoder->definitions, struct shape_enumerator, count);
+
+	for (size_t i = 0; i < count; i++) {
+		enumerators[i].name = get_defined(reading, NOTE_STRING);
+		enumerators[i].value = get(reading);
+	}
+	shape->enumerators = enumerators;
+}
+
+static bool has_possible_size(const struct shape *shape)
+{
+	if (shape->kind == SHAPE_FLOAT && shape->float_format == FLOAT_IEEE)
+		return shape->size == 2 || shape->size == 4 || shape->size == 8 ||
+		       shape->size == 16;
+	return shape->kind > SHAPE_POINTER || (shape->size >= 1 && shape->size <= 16);
+}
+
+static void read_shape(struct reading *reading, UNUSED struct note *note)
+{
+	struct defined_shape *defined =
+		ARENA_MAKE(&reading->decoder->definitions, struct defined_shape, .weight = 1);
+	struct shape *shape = &defined->shape;
+
+	shape->kind = get_up_to(reading, SHAPE_STACK);
+	shape->name = get_optional(reading, NOTE_STRING);
+	shape->size = get(reading);
+	shape->is_signed = get(reading);
+	shape->style = get_up_to(reading, STYLE_DURATION);
+	shape->float_format = get_up_to(reading, FLOAT_X87);
+	shape->count = get(reading);
+	if (shape->kind == SHAPE_ARRAY)
+		shape->element = get_part(reading, defined);
+	else if (shape->kind == SHAPE_STRUCT || shape->kind == SHAPE_VARIANT)
+		get_members(reading, defined);
+	else if (shape->kind == SHAPE_ENUM)
+		get_enumerators(reading, shape);
+	else
+		shape->count = 0;
+	require(reading, has_possible_size(shape));
+	define(reading, NOTE_SHAPE, shape);
+}
+
+static void read_schema(struct reading *reading, UNUSED struct note *note)
+{
+	struct arena *arena = &reading->decoder->definitions;
+	struct schema *schema = ARENA_NEW(arena, struct schema);
+	struct field *fields;
+
+	schema->kind = get_up_to(reading, SCHEMA_SAMPLE);
+	schema->name = get_optional(reading, NOTE_STRING) ?: "";
+	schema->function = get_optional(reading, NOTE_STRING);
+	schema->field_count = get_count(reading);
+	schema->fields = fields = ARENA_ARRAY(arena, struct field, schema->field_count);
+	for (size_t i = 0; i < schema->field_count; i++) {
+		fields[i].name = get_defined(reading, NOTE_STRING);
+		fields[i].shape = get_defined(reading, NOTE_SHAPE);
+	}
+	define(reading, NOTE_SCHEMA, schema);
+}
+
+static void read_frame(struct reading *reading, UNUSED struct note *note)
+{
+	struct frame *frame = ARENA_NEW(&reading->decoder->definitions, struct frame);
+	uint64_t flags;
+
+	frame->address = get(reading);
+	frame->module_address = get(reading);
+	frame->offset = get(reading);
+	frame->function = get_optional(reading, NOTE_STRING);
+	frame->file = get_optional(reading, NOTE_STRING);
+	frame->module = get_optional(reading, NOTE_STRING);
+	frame->line = get_up_to(reading, UINT32_MAX);
+	flags = get(reading);
+	frame->inlined = flags & NOTE_FRAME_INLINED;
+	frame->in_kernel = flags & NOTE_FRAME_IN_KERNEL;
+	define(reading, NOTE_FRAME, frame);
+}
+
+/* The frames in the note, and then the `shared` outermost ones of the last stack. */
+static const struct stack *get_stack(struct reading *reading, size_t shared)
+{
+	struct note_decoder *decoder = reading->decoder;
+	enum stack_end end = get_up_to(reading, STACK_END_COUNT - 1);
+	size_t count = get_count(reading);
+	const struct frame **frames =
+		ARENA_ARRAY(&decoder->scratch, const struct frame *, count + shared);
+
+	require(reading, count + shared <= STACK_LIMIT);
+	for (size_t i = 0; i < count; i++)
+		frames[i] = get_defined(reading, NOTE_FRAME);
+	for (size_t i = 0; i < shared; i++)
+		frames[count + i] = decoder->last_stack.items[shared - 1 - i];
+	return ARENA_MAKE(&decoder->scratch, struct stack, frames, count + shared, end);
+}
+
+static unsigned __int128 get_scalar(struct reading *reading)
+{
+	uint64_t folded = get(reading), sign = -(folded & 1);
+
+	return (unsigned __int128)(get(reading) ^ sign) << 64 | (folded >> 1 ^ sign);
+}
+
+static struct value get_value(struct reading *reading, const struct shape *shape, unsigned depth);
+
+static void get_items(struct reading *reading, struct value *value, unsigned depth)
+{
+	const struct shape *shape = value->shape;
+	size_t count = 1, first_member = 0;
+	struct value *items;
+
+	if (shape->kind == SHAPE_VARIANT) {
+		value->count = first_member = get(reading);
+		require(reading, first_member < shape->count);
+	} else {
+		value->count = count = shape->kind == SHAPE_ARRAY ? get(reading) : shape->count;
+	}
+	count = claim_items(reading, count);
+	value->items = items = ARENA_ARRAY(&reading->decoder->scratch, struct value, count);
+	for (size_t i = 0; i < count && !reading->in.failed; i++)
+		items[i] = get_value(
+			reading, shape->element ?: shape->members[first_member + i].shape, depth);
+}
+
+static void get_contents(struct reading *reading, struct value *value, unsigned depth)
+{
+	unsigned __int128 scalar;
+
+	switch (value->shape->kind) {
+	case SHAPE_STRING:
+		value->string = cursor_bytes(&reading->in, get(reading));
+		break;
+	case SHAPE_ARRAY:
+	case SHAPE_STRUCT:
+	case SHAPE_VARIANT:
+		get_items(reading, value, depth + 1);
+		break;
+	case SHAPE_STACK:
+		value->stack = get_stack(reading, 0);
+		break;
+	default:
+		scalar = get_scalar(reading);
+		value->low = (uint64_t)scalar;
+		value->high = (uint64_t)(scalar >> 64);
+		break;
+	}
+}
+
+static struct value get_value(struct reading *reading, const struct shape *shape, unsigned depth)
+{
+	uint8_t tag = cursor_u8(&reading->in);
+	struct value value = {
+		.shape = tag & NOTE_VALUE_OWN_SHAPE ? get_optional(reading, NOTE_SHAPE) : shape,
+		.state = tag & NOTE_VALUE_STATE,
+	};
+
+	require(reading, value.shape && depth <= DEPTH_LIMIT);
+	if (value.state == VALUE_UNAVAILABLE)
+		value.reason = copy_string(&reading->decoder->scratch,
+					   cursor_bytes(&reading->in, get(reading)));
+	else if (value.state != VALUE_NULL && value.shape && !reading->in.failed)
+		get_contents(reading, &value, depth);
+	return value;
+}
+
+static const struct value *get_fields(struct reading *reading, const struct schema **schema)
+{
+	struct value *values;
+	size_t count;
+
+	*schema = get_defined(reading, NOTE_SCHEMA);
+	count = *schema ? claim_items(reading, (*schema)->field_count) : 0;
+	values = ARENA_ARRAY(&reading->decoder->scratch, struct value, count);
+	for (size_t i = 0; i < count; i++)
+		values[i] = get_value(reading, (*schema)->fields[i].shape, 0);
+	return values;
+}
+
+static void read_event(struct reading *reading, struct note *note)
+{
+	struct note_decoder *decoder = reading->decoder;
+	struct event *event = &note->event;
+	size_t shared;
+
+	*event = (struct event){ 0 };
+	event->values = get_fields(reading, &event->schema);
+	event->call_frame = get(reading);
+	event->call_start = get(reading);
+	if (!get(reading))
+		return;
+	shared = get_up_to(reading, decoder->last_stack.count);
+	event->stack = get_stack(reading, shared);
+	decoder->last_stack.count = shared;
+	for (size_t i = event->stack->count - shared; i-- && !reading->in.failed;)
+		VECTOR_PUSH(&decoder->last_stack, event->stack->frames[i]);
+}
+
+static struct statistic get_statistic(struct reading *reading)
+{
+	struct statistic statistic = { .name = get_defined(reading, NOTE_STRING) };
+	struct histogram_bucket *buckets;
+
+	statistic.is_histogram = get(reading);
+	if (!statistic.is_histogram) {
+		statistic.value = get_value(reading, NULL, 0);
+		return statistic;
+	}
+	statistic.value.shape = get_defined(reading, NOTE_SHAPE);
+	require(reading, statistic.value.shape && statistic.value.shape->kind <= SHAPE_POINTER);
+	statistic.bucket_count = get_count(reading);
+	statistic.buckets = buckets = ARENA_ARRAY(&reading->decoder->scratch,
+						  struct histogram_bucket, statistic.bucket_count);
+	for (size_t i = 0; i < statistic.bucket_count; i++) {
+		buckets[i].min = (__int128)get_scalar(reading);
+		buckets[i].max = (__int128)get_scalar(reading);
+		buckets[i].count = get(reading);
+		require(reading, buckets[i].count && buckets[i].min <= buckets[i].max &&
+					 (i == 0 || buckets[i - 1].max < buckets[i].min));
+	}
+	return statistic;
+}
+
+static struct aggregate_row get_row(struct reading *reading)
+{
+	struct aggregate_row row = { 0 };
+	struct statistic *statistics;
+
+	row.key = get_fields(reading, &row.schema);
+	row.statistic_count = get_count(reading);
+	row.statistics = statistics =
+		ARENA_ARRAY(&reading->decoder->scratch, struct statistic, row.statistic_count);
+	for (size_t i = 0; i < row.statistic_count; i++)
+		statistics[i] = get_statistic(reading);
+	return row;
+}
+
+static bool have_same_columns(const struct aggregate_row *a, const struct aggregate_row *b)
+{
+	if (a->schema->field_count != b->schema->field_count ||
+	    a->statistic_count != b->statistic_count)
+		return false;
+	for (size_t i = 0; i < a->statistic_count; i++)
+		if (a->statistics[i].is_histogram != b->statistics[i].is_histogram)
+			return false;
+	return true;
+}
+
+static void read_aggregate(struct reading *reading, struct note *note)
+{
+	struct aggregate *aggregate = &note->aggregate;
+	struct aggregate_row *rows;
+
+	*aggregate = (struct aggregate){ .name = get_defined(reading, NOTE_STRING) };
+	aggregate->time = get(reading);
+	aggregate->is_final = get(reading);
+	aggregate->row_count = get_count(reading);
+	aggregate->rows = rows =
+		ARENA_ARRAY(&reading->decoder->scratch, struct aggregate_row, aggregate->row_count);
+	for (size_t i = 0; i < aggregate->row_count && !reading->in.failed; i++) {
+		rows[i] = get_row(reading);
+		require(reading, !reading->in.failed && have_same_columns(&rows[0], &rows[i]));
+	}
+}
+
+static struct probe_summary get_probe_summary(struct reading *reading)
+{
+	struct probe_summary probe = { .name = get_defined(reading, NOTE_STRING) };
+
+	probe.follows_calls = get(reading);
+	for (size_t i = 0, count = get_count(reading); i < count; i++) {
+		uint64_t number = get(reading);
+
+		if (i < ARRAY_LENGTH(note_summary_counts))
+			*(uint64_t *)((char *)&probe + note_summary_counts[i]) = number;
+	}
+	return probe;
+}
+
+static void read_summary(struct reading *reading, struct note *note)
+{
+	size_t count = get_count(reading);
+	struct probe_summary *probes =
+		ARENA_ARRAY(&reading->decoder->scratch, struct probe_summary, count);
+
+	for (size_t i = 0; i < count; i++)
+		probes[i] = get_probe_summary(reading);
+	note->summary = (struct summary){ .probes = probes, .probe_count = count };
+}
+
+static void read_format(struct reading *reading, struct note *note)
+{
+	note->version = get(reading);
+}
+
+static void (*const readers[NOTE_KIND_LIMIT])(struct reading *reading, struct note *note) = {
+	[NOTE_FORMAT] = read_format,	   [NOTE_STRING] = read_string,	  [NOTE_SHAPE] = read_shape,
+	[NOTE_SCHEMA] = read_schema,	   [NOTE_FRAME] = read_frame,	  [NOTE_EVENT] = read_event,
+	[NOTE_AGGREGATE] = read_aggregate, [NOTE_SUMMARY] = read_summary,
+};
+
+bool note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note)
+{
+	struct cursor in = cursor_over(bytes_from(piece, NOTE_MAGIC_SIZE), false);
+	uint8_t kind = cursor_u8(&in);
+	struct reading reading = { .decoder = decoder };
+
+	note->kind = 0;
+	if (!decoder->is_continued)
+		decoder->pieces.length = 0;
+	decoder->is_continued = cursor_u8(&in);
+	piece = cursor_bytes(&in, cursor_u16(&in));
+	if (in.failed || decoder->pieces.length > NOTE_SIZE_LIMIT)
+		return false;
+	text_add_bytes(&decoder->pieces, piece.data, piece.size);
+	if (decoder->is_continued || kind >= NOTE_KIND_LIMIT)
+		return true;
+
+	arena_reset(&decoder->scratch);
+	reading.in = cursor_over(text_bytes(&decoder->pieces), false);
+	reading.items_left = reading.in.size;
+	if (readers[kind])
+		readers[kind](&reading, note);
+	note->kind = reading.in.failed ? 0 : kind;
+	return !reading.in.failed;
+}
+
+void note_decoder_free(struct note_decoder *decoder)
+{
+	arena_free(&decoder->definitions);
+	arena_free(&decoder->scratch);
+	for (size_t i = 0; i < ARRAY_LENGTH(decoder->defined); i++)
+		vector_free(&decoder->defined[i]);
+	vector_free(&decoder->last_stack);
+	text_free(&decoder->pieces);
+}

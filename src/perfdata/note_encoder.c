@@ -1,0 +1,314 @@
+#include "perfdata/note_encoder.h"
+
+#include "perfdata/format.h"
+#include "perfdata/note.h"
+#include "perfdata/record.h"
+#include "perfdata/record_builder.h"
+
+enum {
+	PIECE_LIMIT = PERF_RECORD_SIZE_LIMIT - PERF_HEADER_SIZE - NOTE_PIECE_HEADER_SIZE
+};
+
+static void write_note(struct note_encoder *encoder, enum note_kind kind, struct bytes body)
+{
+	struct text *out = encoder->records;
+
+	for (;;) {
+		size_t start = record_begin(out, USER_RECORD_EVENT_TYPE, 0);
+		size_t size = MIN(body.size, PIECE_LIMIT);
+
+		text_add_bytes(out, NOTE_MAGIC, NOTE_MAGIC_SIZE);
+		text_add_char(out, (char)kind);
+		text_add_char(out, size < body.size);
+		emit_u16(out, size);
+		text_add_bytes(out, body.data, size);
+		record_end(out, start);
+		if (size == body.size)
+			return;
+		body = bytes_from(body, size);
+	}
+}
+
+/* Writes a definition, and gives it the next number of its kind. */
+static uintptr_t define(struct note_encoder *encoder, enum note_kind kind, struct table *numbers,
+			const void *object, const struct text *body)
+{
+	void **slot = table_slot_number(numbers, (uintptr_t)object);
+
+	write_note(encoder, kind, text_bytes(body));
+	*slot = (void *)numbers->count;
+	return numbers->count;
+}
+
+static uintptr_t number_of(const struct table *numbers, const void *object)
+{
+	return (uintptr_t)table_get_number(numbers, (uintptr_t)object);
+}
+
+static void put_name(struct note_encoder *encoder, struct text *out, const char *name)
+{
+	void **slot = name ? table_slot_string(&encoder->strings, name) : NULL;
+
+	if (slot && !*slot) {
+		*slot = (void *)encoder->strings.count;
+		write_note(encoder, NOTE_STRING, bytes_of(name));
+	}
+	emit_uleb128(out, slot ? (uintptr_t)*slot : 0);
+}
+
+static void put_shape(struct note_encoder *encoder, struct text *out, const struct shape *shape);
+
+static uintptr_t define_shape(struct note_encoder *encoder, const struct shape *shape)
+{
+	bool has_members = shape->kind == SHAPE_STRUCT || shape->kind == SHAPE_VARIANT;
+	AUTO_TEXT struct text body = { 0 };
+
+	emit_uleb128(&body, shape->kind);
+	put_name(encoder, &body, shape->name);
+	emit_uleb128(&body, shape->size);
+	emit_uleb128(&body, shape->is_signed);
+	emit_uleb128(&body, shape->style);
+	emit_uleb128(&body, shape->float_format);
+	emit_uleb128(&body, shape->count);
+	if (shape->kind == SHAPE_ARRAY)
+		put_shape(encoder, &body, shape->element);
+	for (size_t i = 0; has_members && i < shape->count; i++) {
+		put_name(encoder, &body, shape->members[i].name);
+		put_shape(encoder, &body, shape->members[i].shape);
+		emit_uleb128(&body, shape->members[i].bit_offset);
+		emit_uleb128(&body, shape->members[i].bit_size);
+	}
+	for (size_t i = 0; shape->kind == SHAPE_ENUM && i < shape->count; i++) {
+		put_name(encoder, &body, shape->enumerators[i].name);
+		emit_uleb128(&body, shape->enumerators[i].value);
+	}
+	return define(encoder, NOTE_SHAPE, &encoder->shapes, shape, &body);
+}
+
+static void put_shape(struct note_encoder *encoder, struct text *out, const struct shape *shape)
+{
+	emit_uleb128(out, shape ? number_of(&encoder->shapes, shape) ?: define_shape(encoder, shape)
+				: 0);
+}
+
+static uintptr_t define_schema(struct note_encoder *encoder, const struct schema *schema)
+{
+	AUTO_TEXT struct text body = { 0 };
+
+	emit_uleb128(&body, schema->kind);
+	put_name(encoder, &body, schema->name);
+	put_name(encoder, &body, schema->function);
+	emit_uleb128(&body, schema->field_count);
+	for (size_t i = 0; i < schema->field_count; i++) {
+		put_name(encoder, &body, schema->fields[i].name);
+		put_shape(encoder, &body, schema->fields[i].shape);
+	}
+	return define(encoder, NOTE_SCHEMA, &encoder->schemas, schema, &body);
+}
+
+static uintptr_t define_frame(struct note_encoder *encoder, const struct frame *frame)
+{
+	AUTO_TEXT struct text body = { 0 };
+
+	emit_uleb128(&body, frame->address);
+	emit_uleb128(&body, frame->module_address);
+	emit_uleb128(&body, frame->offset);
+	put_name(encoder, &body, frame->function);
+	put_name(encoder, &body, frame->file);
+	put_name(encoder, &body, frame->module);
+	emit_uleb128(&body, frame->line);
+	emit_uleb128(&body, (frame->inlined ? NOTE_FRAME_INLINED : 0) |
+				    (frame->in_kernel ? NOTE_FRAME_IN_KERNEL : 0));
+	return define(encoder, NOTE_FRAME, &encoder->frames, frame, &body);
+}
+
+/* The innermost `count` frames, and why the whole stack ends. */
+static void put_frames(struct note_encoder *encoder, const struct stack *stack, size_t count)
+{
+	emit_uleb128(&encoder->body, stack->end);
+	emit_uleb128(&encoder->body, count);
+	for (size_t i = 0; i < count; i++)
+		emit_uleb128(&encoder->body, number_of(&encoder->frames, stack->frames[i])
+						     ?: define_frame(encoder, stack->frames[i]));
+}
+
+static void put_bytes(struct text *out, struct bytes bytes)
+{
+	emit_uleb128(out, bytes.size);
+	text_add_bytes(out, bytes.data, bytes.size);
+}
+
+/* The upper half is nearly always the sign of the lower one, and then takes one byte. */
+static void put_scalar(struct text *out, uint64_t low, uint64_t high)
+{
+	uint64_t sign = (int64_t)low < 0 ? UINT64_MAX : 0;
+
+	emit_uleb128(out, low << 1 ^ sign);
+	emit_uleb128(out, high ^ sign);
+}
+
+static void put_value(struct note_encoder *encoder, const struct value *value,
+		      const struct shape *usual);
+
+static void put_contents(struct note_encoder *encoder, const struct value *value)
+{
+	const struct shape *shape = value->shape;
+
+	switch (shape->kind) {
+	case SHAPE_STRING:
+		put_bytes(&encoder->body, value->string);
+		break;
+	case SHAPE_ARRAY:
+		emit_uleb128(&encoder->body, value->count);
+		for (size_t i = 0; i < value->count; i++)
+			put_value(encoder, &value->items[i], shape->element);
+		break;
+	case SHAPE_STRUCT:
+		for (size_t i = 0; i < shape->count; i++)
+			put_value(encoder, &value->items[i], shape->members[i].shape);
+		break;
+	case SHAPE_VARIANT:
+		emit_uleb128(&encoder->body, value->count);
+		put_value(encoder, value->items, shape->members[value->count].shape);
+		break;
+	case SHAPE_STACK:
+		put_frames(encoder, value->stack, value->stack->count);
+		break;
+	default:
+		put_scalar(&encoder->body, value->low, value->high);
+		break;
+	}
+}
+
+static void put_value(struct note_encoder *encoder, const struct value *value,
+		      const struct shape *usual)
+{
+	bool has_own_shape = value->shape != usual;
+
+	text_add_char(&encoder->body,
+		      (char)(value->state | (has_own_shape ? NOTE_VALUE_OWN_SHAPE : 0)));
+	if (has_own_shape)
+		put_shape(encoder, &encoder->body, value->shape);
+	if (value->state == VALUE_UNAVAILABLE)
+		put_bytes(&encoder->body, bytes_of(value->reason));
+	else if (value->state != VALUE_NULL)
+		put_contents(encoder, value);
+}
+
+static void put_fields(struct note_encoder *encoder, const struct schema *schema,
+		       const struct value *values)
+{
+	emit_uleb128(&encoder->body,
+		     number_of(&encoder->schemas, schema) ?: define_schema(encoder, schema));
+	for (size_t i = 0; i < schema->field_count; i++)
+		put_value(encoder, &values[i], schema->fields[i].shape);
+}
+
+static void write_body(struct note_encoder *encoder, enum note_kind kind)
+{
+	write_note(encoder, kind, text_bytes(&encoder->body));
+	encoder->body.length = 0;
+}
+
+void note_encode_format(struct note_encoder *encoder)
+{
+	emit_uleb128(&encoder->body, NOTE_FORMAT_VERSION);
+	write_body(encoder, NOTE_FORMAT);
+}
+
+/* `last_stack` is kept outermost first, so that what two stacks share need not move. */
+static size_t put_stack(struct note_encoder *encoder, const struct stack *stack)
+{
+	size_t shared = 0;
+
+	while (shared < MIN(stack->count, encoder->last_stack.count) &&
+	       encoder->last_stack.items[shared] == stack->frames[stack->count - 1 - shared])
+		shared++;
+	emit_uleb128(&encoder->body, shared);
+	put_frames(encoder, stack, stack->count - shared);
+	encoder->last_stack.count = shared;
+	for (size_t i = stack->count - shared; i--;)
+		VECTOR_PUSH(&encoder->last_stack, stack->frames[i]);
+	return shared;
+}
+
+size_t note_encode_event(struct note_encoder *encoder, const struct event *event)
+{
+	size_t shared = 0;
+
+	put_fields(encoder, event->schema, event->values);
+	emit_uleb128(&encoder->body, event->call_frame);
+	emit_uleb128(&encoder->body, event->call_start);
+	emit_uleb128(&encoder->body, event->stack != NULL);
+	if (event->stack)
+		shared = put_stack(encoder, event->stack);
+	write_body(encoder, NOTE_EVENT);
+	return shared;
+}
+
+static void put_statistic(struct note_encoder *encoder, const struct statistic *statistic)
+{
+	put_name(encoder, &encoder->body, statistic->name);
+	emit_uleb128(&encoder->body, statistic->is_histogram);
+	if (!statistic->is_histogram) {
+		put_value(encoder, &statistic->value, NULL);
+		return;
+	}
+	put_shape(encoder, &encoder->body, statistic->value.shape);
+	emit_uleb128(&encoder->body, statistic->bucket_count);
+	for (size_t i = 0; i < statistic->bucket_count; i++) {
+		const struct histogram_bucket *bucket = &statistic->buckets[i];
+
+		put_scalar(&encoder->body, (uint64_t)bucket->min, (uint64_t)(bucket->min >> 64));
+		put_scalar(&encoder->body, (uint64_t)bucket->max, (uint64_t)(bucket->max >> 64));
+		emit_uleb128(&encoder->body, bucket->count);
+	}
+}
+
+void note_encode_aggregate(struct note_encoder *encoder, const struct aggregate *aggregate)
+{
+	put_name(encoder, &encoder->body, aggregate->name);
+	emit_uleb128(&encoder->body, aggregate->time);
+	emit_uleb128(&encoder->body, aggregate->is_final);
+	emit_uleb128(&encoder->body, aggregate->row_count);
+	for (size_t i = 0; i < aggregate->row_count; i++) {
+		const struct aggregate_row *row = &aggregate->rows[i];
+
+		put_fields(encoder, row->schema, row->key);
+		emit_uleb128(&encoder->body, row->statistic_count);
+		for (size_t j = 0; j < row->statistic_count; j++)
+			put_statistic(encoder, &row->statistics[j]);
+	}
+	write_body(encoder, NOTE_AGGREGATE);
+}
+
+void note_encode_summary(struct note_encoder *encoder, const struct summary *summary)
+{
+	emit_uleb128(&encoder->body, summary->probe_count);
+	for (size_t i = 0; i < summary->probe_count; i++) {
+		const struct probe_summary *probe = &summary->probes[i];
+
+		put_name(encoder, &encoder->body, probe->name);
+		emit_uleb128(&encoder->body, probe->follows_calls);
+		emit_uleb128(&encoder->body, ARRAY_LENGTH(note_summary_counts));
+		for (size_t j = 0; j < ARRAY_LENGTH(note_summary_counts); j++)
+			emit_uleb128(&encoder->body, *(const uint64_t *)((const char *)probe +
+									 note_summary_counts[j]));
+	}
+	write_body(encoder, NOTE_SUMMARY);
+}
+
+void note_encode_end(struct note_encoder *encoder)
+{
+	write_body(encoder, NOTE_END);
+}
+
+void note_encoder_free(struct note_encoder *encoder)
+{
+	table_free(&encoder->strings);
+	table_free(&encoder->shapes);
+	table_free(&encoder->schemas);
+	table_free(&encoder->frames);
+	vector_free(&encoder->last_stack);
+	text_free(&encoder->body);
+}

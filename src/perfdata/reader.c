@@ -1,0 +1,448 @@
+#include "perfdata/reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "perfdata/format.h"
+#include "perfdata/note.h"
+#include "perfdata/order.h"
+#include "perfdata/record.h"
+
+enum {
+	PAYLOAD_LIMIT = 256 * 1024 * 1024,
+	PROGRESS_STEP = 64 * 1024 * 1024,
+};
+
+struct perf_reader {
+	struct source source;
+	FILE *spool; /* a copy of a recording in file form that came through a pipe */
+	struct notifier *notifier;
+	struct perf_consumer *consumer;
+	struct perf_header header;
+	struct perf_layout layout;
+	bool is_pipe_form;
+
+	struct block_pool pool;
+	struct input stored;   /* the bytes as they are in the source */
+	struct input inflated; /* the contents of all compressed records, which are one stream */
+	ZSTD_DCtx *zstd;
+	ZSTD_inBuffer compressed;
+
+	struct order order;
+	bool is_sorted;	     /* the recorder wrote in time order */
+	uint64_t round_time; /* the latest time in the rounds that have ended */
+	uint64_t delivered_time, late_count;
+	uint64_t next_progress;
+	const char *damage; /* why reading stopped early */
+};
+
+struct record_header {
+	uint32_t type;
+	uint16_t misc;
+	uint64_t size;
+};
+
+static void show_progress(struct perf_reader *reader)
+{
+	if (reader->stored.position < reader->next_progress)
+		return;
+	reader->next_progress += PROGRESS_STEP;
+	notice(reader->notifier, NOTICE_PROGRESS, "reading %s: %" PRIu64 "%%", reader->source.name,
+	       100 * reader->stored.position / reader->layout.data.end);
+}
+
+static struct error *fill_from_file(struct input *input, uint8_t *buffer, size_t *size)
+{
+	struct perf_reader *reader = CONTAINER_OF(input, struct perf_reader, stored);
+
+	show_progress(reader);
+	*size = MIN(*size, reader->layout.data.end - input->position);
+	return source_read_at(&reader->source, input->position, buffer, *size);
+}
+
+static struct error *fill_from_pipe(struct input *input, uint8_t *buffer, size_t *size)
+{
+	struct perf_reader *reader = CONTAINER_OF(input, struct perf_reader, stored);
+	struct pollfd readable = { .fd = reader->source.descriptor, .events = POLLIN };
+	ssize_t count;
+
+	if (reader->consumer && poll(&readable, 1, 0) == 0)
+		TRY(reader->consumer->idle(reader->consumer));
+	while ((count = read(readable.fd, buffer, *size)) < 0) {
+		if (errno != EINTR && errno != EAGAIN)
+			return error_system(errno, "cannot read %s", reader->source.name);
+		poll(&readable, 1, -1);
+	}
+	*size = (size_t)count;
+	return NULL;
+}
+
+static struct error *fill_by_inflating(struct input *input, uint8_t *buffer, size_t *size)
+{
+	struct perf_reader *reader = CONTAINER_OF(input, struct perf_reader, inflated);
+	ZSTD_outBuffer out = { .dst = buffer, .size = *size };
+
+	do {
+		if (ZSTD_isError(ZSTD_decompressStream(reader->zstd, &out, &reader->compressed)))
+			reader->damage = "a compressed record cannot be inflated";
+	} while (!out.pos && !reader->damage && reader->compressed.pos < reader->compressed.size);
+	*size = out.pos;
+	return NULL;
+}
+
+static struct error *deliver(struct perf_reader *reader, struct bytes record)
+{
+	return reader->consumer->record(reader->consumer,
+					perf_header_event_of(&reader->header, record), record);
+}
+
+static struct error *deliver_until(struct perf_reader *reader, uint64_t time)
+{
+	for (;;) {
+		struct bytes record;
+
+		TRY(order_take(&reader->order, time, &record));
+		if (!record.size)
+			return NULL;
+		reader->delivered_time = perf_header_time_of(&reader->header, record);
+		TRY(deliver(reader, record));
+	}
+}
+
+static struct error *take_kernel_record(struct perf_reader *reader, const struct input *input,
+					uint32_t type, struct bytes record)
+{
+	uint64_t time = reader->is_sorted ? 0 : perf_header_time_of(&reader->header, record);
+
+	/* What has no time describes the state in which recording began. */
+	if (time == 0 || time == UINT64_MAX)
+		return deliver(reader, record);
+	if (time < reader->delivered_time && type == PERF_RECORD_SAMPLE)
+		reader->late_count++;
+	order_add(&reader->order, input, record.size, time);
+	while (reader->order.heap.count && order_is_full(&reader->order))
+		TRY(deliver_until(reader, order_middle_time(&reader->order)));
+	return NULL;
+}
+
+/*
+ * In a round the recorder visits every ring once. A ring that it had already passed may still hold
+ * something older than what it found in a later one, but not once the next round has ended.
+ */
+static struct error *end_round(struct perf_reader *reader)
+{
+	uint64_t safe_time = reader->round_time;
+
+	reader->round_time = reader->order.latest_time;
+	return deliver_until(reader, safe_time);
+}
+
+/* Passes `size` bytes, which may be more than a block, and appends them to `copy` if it is set. */
+static struct error *pass(struct perf_reader *reader, struct input *input, uint64_t size,
+			  struct text *copy)
+{
+	if (copy && size > PAYLOAD_LIMIT)
+		reader->damage = "a record is impossibly large";
+	while (size && !reader->damage && !reader->layout.is_cut) {
+		struct bytes window;
+
+		TRY(input_want(input, 1));
+		window = input_window(input);
+		window.size = MIN(window.size, size);
+		reader->layout.is_cut = window.size == 0;
+		if (copy)
+			text_add_bytes(copy, window.data, window.size);
+		input->offset += window.size;
+		size -= window.size;
+	}
+	return NULL;
+}
+
+static struct error *take_tracing_data(struct perf_reader *reader, struct input *input,
+				       uint64_t size)
+{
+	AUTO_TEXT struct text data = { 0 };
+
+	TRY(pass(reader, input, size, &data));
+	perf_header_add_feature(&reader->header, FEATURE_TRACING_DATA, text_bytes(&data));
+	return NULL;
+}
+
+static struct error *take_simpleperf_record(struct perf_reader *reader, struct input *input,
+					    struct record_header header)
+{
+	AUTO_TEXT struct text body = { 0 };
+
+	input->offset += PERF_HEADER_SIZE;
+	TRY(pass(reader, input, header.size - PERF_HEADER_SIZE, &body));
+	perf_header_add_record(&reader->header, header.type, 0, text_bytes(&body));
+	return NULL;
+}
+
+static struct error *take_note(struct perf_reader *reader, struct bytes body)
+{
+	if (!note_is_piece(body))
+		return NULL;
+	reader->is_sorted = true;
+	return reader->consumer->note(reader->consumer, body);
+}
+
+/* The input has already passed the record, and so stands at whatever follows it. */
+static struct error *take_user_record(struct perf_reader *reader, struct input *input,
+				      struct record_header header, struct bytes body)
+{
+	struct cursor in = cursor_over(body, reader->header.big_endian);
+
+	switch (header.type) {
+	case USER_RECORD_FINISHED_ROUND:
+		return end_round(reader);
+	case USER_RECORD_TRACING_DATA:
+		/* simpleperf once kept the data inside the record. */
+		if (body.size > 8)
+			header.type = SIMPLEPERF_RECORD_TRACING_DATA;
+		else
+			return take_tracing_data(reader, input, cursor_u32(&in));
+		break;
+	case USER_RECORD_AUXTRACE:
+		return pass(reader, input, cursor_u64(&in), NULL);
+	case USER_RECORD_EVENT_TYPE:
+		return take_note(reader, body);
+	case USER_RECORD_COMPRESSED2:
+		body = cursor_bytes(&in, cursor_u64(&in));
+		/* fall through */
+	case USER_RECORD_COMPRESSED:
+		if (input == &reader->inflated || in.failed)
+			reader->damage = "a compressed record is malformed";
+		else
+			reader->compressed = (ZSTD_inBuffer){ body.data, body.size, 0 };
+		return NULL;
+	case USER_RECORD_ATTRIBUTE:
+		if (!reader->is_pipe_form)
+			return NULL;
+		break;
+	default:
+		break;
+	}
+	perf_header_add_record(&reader->header, header.type, header.misc, body);
+	return NULL;
+}
+
+static bool is_simpleperf_record(uint32_t type)
+{
+	return type >= SIMPLEPERF_RECORD_FIRST && type <= SIMPLEPERF_RECORD_LAST;
+}
+
+static struct record_header parse_record_header(struct bytes window, bool big_endian)
+{
+	struct cursor in = cursor_over(window, big_endian);
+	struct record_header header = { .type = cursor_u32(&in) };
+
+	header.misc = cursor_u16(&in);
+	header.size = cursor_u16(&in);
+	if (is_simpleperf_record(header.type))
+		header.size |= (uint32_t)header.misc << 16;
+	return header;
+}
+
+/* Takes the input's next record, if it has a whole one. */
+static struct error *take_record(struct perf_reader *reader, struct input *input, bool *is_taken)
+{
+	struct record_header header;
+	struct bytes record;
+
+	*is_taken = false;
+	TRY(input_want(input, PERF_HEADER_SIZE));
+	if (input_window(input).size < PERF_HEADER_SIZE)
+		return NULL;
+	header = parse_record_header(input_window(input), reader->header.big_endian);
+	if (header.size < PERF_HEADER_SIZE) {
+		reader->damage = "a record is shorter than its own header";
+		return NULL;
+	}
+	if (header.size > UINT16_MAX) {
+		*is_taken = true;
+		return take_simpleperf_record(reader, input, header);
+	}
+	TRY(input_want(input, header.size));
+	if (input_window(input).size < header.size)
+		return NULL;
+
+	*is_taken = true;
+	record = (struct bytes){ input_window(input).data, header.size };
+	if (header.type < USER_RECORD_FIRST)
+		TRY(take_kernel_record(reader, input, header.type, record));
+	input->offset += record.size;
+	if (header.type < USER_RECORD_FIRST)
+		return NULL;
+	return take_user_record(
+		reader, input, header,
+		(struct bytes){ record.data + PERF_HEADER_SIZE, record.size - PERF_HEADER_SIZE });
+}
+
+/* A record that is left incomplete goes on in the next compressed one. */
+static struct error *take_inflated_records(struct perf_reader *reader)
+{
+	if (!reader->zstd)
+		reader->zstd = ZSTD_createDCtx();
+	if (!reader->zstd)
+		return error_system(ENOMEM, "cannot inflate %s", reader->source.name);
+	for (bool is_taken = true; is_taken && !reader->damage;)
+		TRY(take_record(reader, &reader->inflated, &is_taken));
+	reader->compressed = (ZSTD_inBuffer){ 0 };
+	return NULL;
+}
+
+static void warn_of_gaps(struct perf_reader *reader, bool ends_within_record)
+{
+	const char *name = reader->source.name;
+
+	if (reader->next_progress > PROGRESS_STEP)
+		notice(reader->notifier, NOTICE_PROGRESS, "%s", "");
+	if (reader->layout.is_unfinished)
+		notice(reader->notifier, NOTICE_WARNING,
+		       "%s is incomplete: its recorder was killed, or is still running; every "
+		       "whole record was read",
+		       name);
+	else if (reader->damage)
+		notice(reader->notifier, NOTICE_WARNING,
+		       "%s is damaged near byte %" PRIu64 ": %s; what precedes that was read", name,
+		       reader->stored.position - input_window(&reader->stored).size,
+		       reader->damage);
+	else if (reader->layout.is_cut || ends_within_record)
+		notice(reader->notifier, NOTICE_WARNING,
+		       "%s is truncated: it was cut short; every whole record was read", name);
+	if (reader->late_count)
+		notice(reader->notifier, NOTICE_WARNING,
+		       "%" PRIu64 " events were written too late to be put in time order",
+		       reader->late_count);
+}
+
+struct error *perf_reader_run(struct perf_reader *reader, struct perf_consumer *consumer)
+{
+	bool was_cut = reader->layout.is_cut;
+
+	reader->consumer = consumer;
+	reader->layout.is_cut = false;
+	for (bool is_taken = true; is_taken && !reader->damage;) {
+		TRY(take_record(reader, &reader->stored, &is_taken));
+		if (reader->compressed.size)
+			TRY(take_inflated_records(reader));
+	}
+	TRY(deliver_until(reader, UINT64_MAX));
+	TRY(consumer->idle(consumer));
+	warn_of_gaps(reader, was_cut || input_window(&reader->stored).size ||
+				     input_window(&reader->inflated).size);
+	return NULL;
+}
+
+/* The header of the file form points past the data, so a pipe's contents must be kept first. */
+static struct error *spool(struct perf_reader *reader)
+{
+	struct input *input = &reader->stored;
+
+	reader->spool = tmpfile();
+	if (!reader->spool)
+		return error_system(errno, "cannot make a temporary copy of %s",
+				    reader->source.name);
+	for (struct bytes window; (window = input_window(input)).size;) {
+		int code = descriptor_write(fileno(reader->spool), window.data, window.size);
+
+		if (code)
+			return error_system(code, "cannot make a temporary copy of %s",
+					    reader->source.name);
+		input->offset += window.size;
+		TRY(input_want(input, 1));
+	}
+	reader->source.descriptor = fileno(reader->spool);
+	reader->source.is_seekable = true;
+	reader->source.part = (struct range){ 0, input->position };
+	return NULL;
+}
+
+static void start_at(struct perf_reader *reader, uint64_t position)
+{
+	input_close(&reader->stored);
+	reader->stored = (struct input){
+		.pool = &reader->pool,
+		.fill = reader->source.is_seekable ? fill_from_file : fill_from_pipe,
+		.source = reader->source.is_seekable ? &reader->source : NULL,
+		.position = position,
+	};
+}
+
+static struct error *read_header(struct perf_reader *reader)
+{
+	struct cursor in;
+	uint64_t magic;
+
+	start_at(reader, 0);
+	TRY(input_want(&reader->stored, PERF_PIPE_HEADER_SIZE));
+	in = cursor_over(input_window(&reader->stored), false);
+	if (!in.size)
+		return error_failure("%s is empty", reader->source.name);
+	magic = cursor_u64(&in);
+	in.big_endian = reader->header.big_endian = magic != PERF_FILE_MAGIC;
+	if (in.big_endian && __builtin_bswap64(magic) != PERF_FILE_MAGIC)
+		return error_failure("%s is not a perf.data file", reader->source.name);
+
+	reader->is_pipe_form = cursor_u64(&in) == PERF_PIPE_HEADER_SIZE;
+	if (reader->is_pipe_form) {
+		reader->stored.offset += PERF_PIPE_HEADER_SIZE;
+		return NULL;
+	}
+	if (!reader->source.is_seekable)
+		TRY(spool(reader));
+	TRY(perf_header_read_file(&reader->header, &reader->source, &reader->layout));
+	start_at(reader, reader->layout.data.start);
+	return NULL;
+}
+
+struct error *perf_reader_open(const struct source *source, struct notifier *notifier,
+			       struct perf_reader **result)
+{
+	struct perf_reader *reader = NEW(struct perf_reader);
+	struct error *error;
+
+	*reader = (struct perf_reader){
+		.source = *source,
+		.notifier = notifier,
+		.layout.data.end = source_size(source),
+		.inflated = { .pool = &reader->pool, .fill = fill_by_inflating },
+		.order = { .pool = &reader->pool, .header = &reader->header },
+		.next_progress = PROGRESS_STEP,
+	};
+	reader->source.name = arena_string(&reader->header.arena, source->name);
+	error = read_header(reader);
+	if (error)
+		perf_reader_close(reader);
+	else
+		*result = reader;
+	return error;
+}
+
+void perf_reader_close(struct perf_reader *reader)
+{
+	if (!reader)
+		return;
+	order_free(&reader->order);
+	input_close(&reader->stored);
+	input_close(&reader->inflated);
+	block_pool_free(&reader->pool);
+	ZSTD_freeDCtx(reader->zstd);
+	perf_header_free(&reader->header);
+	if (reader->spool)
+		fclose(reader->spool);
+	free(reader);
+}
+
+const struct perf_header *perf_reader_header(const struct perf_reader *reader)
+{
+	return &reader->header;
+}

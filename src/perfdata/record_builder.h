@@ -1,0 +1,23 @@
+/* Frames the records that we write. */
+#pragma once
+
+#include "base/emit.h"
+#include "perfdata/attribute.h"
+
+/* Starts a record at the end of `out`, and returns where. */
+static inline size_t record_begin(struct text *out, uint32_t type, uint16_t misc)
+{
+	size_t start = out->length;
+
+	emit_u32(out, type);
+	emit_u16(out, misc);
+	emit_u16(out, 0);
+	return start;
+}
+
+/* Pads the record and fills in its size, which must not exceed PERF_RECORD_SIZE_LIMIT. */
+static inline void record_end(struct text *out, size_t start)
+{
+	emit_padding(out, start);
+	emit_over(out, start + offsetof(struct perf_event_header, size), out->length - start, 2);
+}

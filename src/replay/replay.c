@@ -1,0 +1,462 @@
+#include "replay/replay.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "perfdata/format.h"
+#include "perfdata/note_decoder.h"
+#include "perfdata/reader.h"
+#include "perfdata/tracepoints.h"
+#include "replay/stacks.h"
+#include "replay/threads.h"
+
+/* How the samples of one recorded event become events. */
+struct event_type {
+	struct schema schema;
+	const struct tracepoint *tracepoint;
+	bool has_raw_bytes; /* its one field is data that the recording has no format for */
+};
+
+struct replay {
+	struct perf_consumer consumer;
+	struct arena arena, scratch;
+	const char *name;
+	int own_descriptor;
+	struct notifier *notifier;
+	struct perf_reader *reader;
+	const struct perf_header *header;
+	const struct replay_options *options;
+	struct sink *sink;
+
+	struct table types; /* by the index of the recorded event */
+	struct threads threads;
+	struct sample_stacks stacks;
+	const struct arch *guessed_arch;
+	size_t build_ids_told, names_measured, name_width;
+
+	struct note_decoder notes;
+	struct note note; /* the last one, until its sample has come */
+	enum {
+		NOTES_ABSENT,
+		NOTES_OPEN,
+		NOTES_ENDED,
+		NOTES_UNUSABLE
+	} notes_state;
+
+	struct replay_totals totals;
+	uint64_t lost_records, lost_samples, unreadable, throttles;
+};
+
+static const struct shape byte_shape = { .kind = SHAPE_INTEGER, .size = 1, .style = STYLE_HEX };
+static const struct shape bytes_shape = { .kind = SHAPE_ARRAY, .element = &byte_shape };
+static const struct field raw_field = { "raw", &bytes_shape };
+
+static struct event_type *create_type(struct replay *replay, const struct recorded_event *event)
+{
+	const struct perf_attribute *attribute = &event->attribute;
+	bool is_tracepoint = attribute->type == PERF_TYPE_TRACEPOINT;
+	bool is_bpf_output = attribute->type == PERF_TYPE_SOFTWARE &&
+			     attribute->config == PERF_COUNT_SW_BPF_OUTPUT;
+	bool has_raw = attribute->sample_type & PERF_SAMPLE_RAW;
+	struct event_type *type = ARENA_NEW(&replay->arena, struct event_type);
+	const struct tracepoint *tracepoint =
+		is_tracepoint ? tracepoints_find(replay->header->tracepoints, attribute->config)
+			      : NULL;
+	AUTO_FREE char *generic_name = perf_attribute_name(attribute);
+
+	type->schema.kind = is_tracepoint || is_bpf_output ? SCHEMA_POINT : SCHEMA_SAMPLE;
+	type->schema.name = event->name
+				    ?: tracepoint ? tracepoint->name
+						  : arena_string(&replay->arena, generic_name);
+	if (tracepoint && has_raw) {
+		type->tracepoint = tracepoint;
+		type->schema.fields = tracepoint->fields;
+		type->schema.field_count = tracepoint->field_count;
+	} else if (type->schema.kind == SCHEMA_POINT && has_raw) {
+		type->has_raw_bytes = true;
+		type->schema.fields = &raw_field;
+		type->schema.field_count = 1;
+	}
+	if (is_tracepoint && !tracepoint)
+		notice(replay->notifier, NOTICE_WARNING,
+		       "%s has no usable format for %s, whose fields are shown as bytes",
+		       replay->name, type->schema.name);
+	return type;
+}
+
+static const struct event_type *type_of(struct replay *replay, const struct recorded_event *event)
+{
+	void **slot = table_slot_number(&replay->types, event->index);
+
+	if (!*slot)
+		*slot = create_type(replay, event);
+	return *slot;
+}
+
+static bool is_listed(const int32_t *ids, size_t count, int32_t id)
+{
+	for (size_t i = 0; i < count; i++)
+		if (ids[i] == id)
+			return true;
+	return count == 0;
+}
+
+static bool is_wanted(const struct replay_filter *filter, const struct event *event)
+{
+	bool has_comm = !filter->comms.count, is_in_time = !filter->times.count;
+
+	FOR_EACH(comm, &filter->comms)
+		has_comm |= strcmp(*comm, event->comm) == 0;
+	FOR_EACH(range, &filter->times)
+		is_in_time |= range_contains(*range, event->time);
+	return has_comm && is_in_time &&
+	       is_listed(filter->pids.items, filter->pids.count, event->pid) &&
+	       is_listed(filter->tids.items, filter->tids.count, event->tid) &&
+	       is_listed(filter->cpus.items, filter->cpus.count, event->cpu);
+}
+
+/* A recording in pipe form says more of itself as it goes. */
+static void follow_header(struct replay *replay)
+{
+	const struct perf_header *header = replay->header;
+
+	while (replay->build_ids_told < header->build_ids.count) {
+		struct recorded_build_id file = header->build_ids.items[replay->build_ids_told++];
+
+		tracker_expect_build_id(replay->options->tracker, file.path, file.id);
+	}
+	while (replay->names_measured < header->events.count) {
+		const char *name = header->events.items[replay->names_measured++]->name;
+
+		replay->name_width = MAX(replay->name_width, name ? strlen(name) : 0);
+	}
+}
+
+static void decode_sample(struct replay *replay, const struct recorded_event *source,
+			  const struct perf_record *record, struct event *event,
+			  struct recorded *recorded)
+{
+	const struct event_type *type = type_of(replay, source);
+	const struct perf_attribute *attribute = &source->attribute;
+	struct bytes raw = record->sample.raw;
+
+	arena_reset(&replay->scratch);
+	event->schema = &type->schema;
+	if (type->tracepoint) {
+		event->values = tracepoint_decode(type->tracepoint, &replay->scratch, raw);
+		if (replay->options->describe)
+			recorded->description = tracepoint_describe(type->tracepoint, raw);
+	} else if (type->has_raw_bytes) {
+		struct value bytes =
+			value_decode_array(&replay->scratch, &bytes_shape, raw.data, raw.size);
+
+		event->values = arena_copy(&replay->scratch, &bytes, sizeof(bytes));
+	}
+	if (attribute->sample_type & PERF_SAMPLE_IP || sample_has_stack(attribute))
+		event->stack = sample_stacks_unwind(&replay->stacks, attribute, record,
+						    replay->header->arch ?: replay->guessed_arch);
+}
+
+static struct error *take_sample(struct replay *replay, const struct recorded_event *source,
+				 const struct perf_record *record)
+{
+	bool is_noted = replay->note.kind == NOTE_EVENT;
+	struct event event = is_noted ? replay->note.event : (struct event){ 0 };
+	struct recorded recorded = {
+		.is_probe = is_noted && event.schema->kind != SCHEMA_SAMPLE,
+		.has_time = source->attribute.sample_type & PERF_SAMPLE_TIME,
+		.has_call_chain =
+			sample_has_stack(&source->attribute) && !replay->options->innermost_only,
+		.data_address = record->sample.data_address,
+		.name_width = is_noted ? 0 : replay->name_width,
+	};
+
+	replay->note.kind = 0;
+	event.time = record->time;
+	event.pid = record->pid;
+	event.tid = record->tid;
+	event.cpu = record->cpu;
+	event.comm = threads_name_of(&replay->threads, record->pid, record->tid);
+	event.address = record->sample.address;
+	event.period = record->sample.period;
+	event.recorded = &recorded;
+	if (!is_wanted(&replay->options->filter, &event))
+		return NULL;
+
+	if (!is_noted)
+		decode_sample(replay, source, record, &event, &recorded);
+	else if (event.stack)
+		event.stack = sample_stacks_improve(&replay->stacks, event.pid, event.stack);
+	if (event.stack && recorded.has_call_chain)
+		replay->totals.stack_ends[event.stack->end]++;
+	replay->totals.events++;
+	return sink_event(replay->sink, &event);
+}
+
+/*
+ * A recording that was cut has lost the feature that names its machine. The registers that it
+ * samples tell the 64-bit ones apart, and the dynamic loader's name the others.
+ */
+static const struct arch *guess_arch(const struct perf_attribute *attribute, const char *path)
+{
+	static const struct {
+		const char *prefix;
+		const struct arch *arch;
+	} loaders[] = {
+		{ "ld-linux.so.2", &arch_i386 }, { "ld-musl-i386", &arch_i386 },
+		{ "ld-linux.so.3", &arch_arm },	 { "ld-linux-armhf", &arch_arm },
+		{ "ld-musl-arm", &arch_arm },
+	};
+	enum {
+		X86_64_REGISTERS = 0xff0fff
+	};
+
+	if (zero_extend(attribute->user_registers, 33) == zero_extend(UINT64_MAX, 33))
+		return &arch_arm64;
+	if (attribute->user_registers == X86_64_REGISTERS)
+		return &arch_x86_64;
+	for (size_t i = 0; i < ARRAY_LENGTH(loaders); i++)
+		if (string_starts_with(path_base_name(path), loaders[i].prefix))
+			return loaders[i].arch;
+	return NULL;
+}
+
+static void take_mapping(struct replay *replay, const struct perf_record *record)
+{
+	const struct perf_mapping *mapping = &record->mapping;
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+
+	if (!mapping->is_executable || mode >= PERF_RECORD_MISC_GUEST_KERNEL)
+		return;
+	if (!replay->header->environment.machine && !replay->guessed_arch)
+		replay->guessed_arch =
+			guess_arch(&replay->header->events.items[0]->attribute, mapping->path);
+	tracker_map(replay->options->tracker,
+		    mode == PERF_RECORD_MISC_KERNEL ? TRACKER_KERNEL_PID : record->pid,
+		    &(struct mapping){ .range = mapping->range,
+				       .file_offset = mapping->file_offset,
+				       .path = mapping->path,
+				       .build_id = mapping->build_id });
+}
+
+static void take_fork(struct replay *replay, const struct perf_record *record)
+{
+	/* The recorder makes these up for what was already running, which has its own mappings. */
+	bool is_made_up = record->misc & PERF_RECORD_MISC_FORK_EXEC;
+
+	threads_fork(&replay->threads, record->parent.tid, record->pid, record->tid);
+	if (record->pid != record->parent.pid && record->pid == record->tid && !is_made_up)
+		tracker_fork(replay->options->tracker, record->parent.pid, record->pid);
+}
+
+static void take_side_band(struct replay *replay, const struct perf_record *record)
+{
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		take_mapping(replay, record);
+		break;
+	case PERF_RECORD_COMM:
+		threads_rename(&replay->threads, record->pid, record->tid, record->comm);
+		if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
+			tracker_exec(replay->options->tracker, record->pid);
+		break;
+	case PERF_RECORD_FORK:
+		take_fork(replay, record);
+		break;
+	case PERF_RECORD_EXIT:
+		threads_exit(&replay->threads, record->tid);
+		break;
+	case PERF_RECORD_LOST:
+		replay->lost_records += record->lost;
+		break;
+	case PERF_RECORD_LOST_SAMPLES:
+		replay->lost_samples += record->misc & PERF_MISC_DROPPED_BY_BPF ? 0 : record->lost;
+		break;
+	case PERF_RECORD_THROTTLE:
+		replay->throttles++;
+		break;
+	default:
+		break;
+	}
+}
+
+static struct error *take_record(struct perf_consumer *consumer, const struct recorded_event *event,
+				 struct bytes bytes)
+{
+	struct replay *replay = CONTAINER_OF(consumer, struct replay, consumer);
+	const struct recorded_event *first =
+		replay->header->events.count ? replay->header->events.items[0] : NULL;
+	struct perf_record record;
+
+	/* Only a sample cannot do without knowing whose it is. */
+	if (!first || !perf_record_parse(&(event ?: first)->attribute, bytes, &record) ||
+	    (!event && record.type == PERF_RECORD_SAMPLE)) {
+		replay->unreadable++;
+		return NULL;
+	}
+	follow_header(replay);
+	if (record.type == PERF_RECORD_SAMPLE)
+		return take_sample(replay, event, &record);
+	take_side_band(replay, &record);
+	return NULL;
+}
+
+static void give_up_notes(struct replay *replay, const char *reason)
+{
+	replay->notes_state = NOTES_UNUSABLE;
+	notice(replay->notifier, NOTICE_WARNING,
+	       "%s %s; from here on, events have only the fields that perf would show",
+	       replay->name, reason);
+}
+
+static struct error *take_note(struct perf_consumer *consumer, struct bytes piece)
+{
+	struct replay *replay = CONTAINER_OF(consumer, struct replay, consumer);
+	struct note *note = &replay->note;
+
+	if (replay->notes_state == NOTES_UNUSABLE)
+		return NULL;
+	if (!note_decode(&replay->notes, piece, note))
+		give_up_notes(replay, "has a damaged record of dwarftap's own");
+	switch (note->kind) {
+	case NOTE_FORMAT:
+		replay->notes_state = NOTES_OPEN;
+		if (note->version > NOTE_FORMAT_VERSION)
+			give_up_notes(replay, "was recorded by a newer dwarftap");
+		return NULL;
+	case NOTE_AGGREGATE:
+		return sink_aggregate(replay->sink, &note->aggregate);
+	case NOTE_SUMMARY:
+		return sink_summary(replay->sink, &note->summary);
+	case NOTE_END:
+		replay->notes_state = NOTES_ENDED;
+		return NULL;
+	default:
+		return NULL;
+	}
+}
+
+static struct error *flush_sink(struct perf_consumer *consumer)
+{
+	return sink_flush(CONTAINER_OF(consumer, struct replay, consumer)->sink);
+}
+
+static void warn_of_gaps(struct replay *replay)
+{
+	if (replay->notes_state == NOTES_OPEN)
+		notice(replay->notifier, NOTICE_WARNING,
+		       "%s is incomplete: its recorder was killed, ran out of space or is still "
+		       "running, so it has no summary",
+		       replay->name);
+	if (replay->totals.lost)
+		notice(replay->notifier, NOTICE_WARNING,
+		       "%" PRIu64 " events were lost while recording; a larger buffer or a lower "
+		       "rate would keep them",
+		       replay->totals.lost);
+	if (replay->throttles)
+		notice(replay->notifier, NOTICE_WARNING,
+		       "the kernel paused sampling %" PRIu64 " times because it cost too much; a "
+		       "lower rate avoids that",
+		       replay->throttles);
+	if (replay->unreadable)
+		notice(replay->notifier, NOTICE_WARNING,
+		       "%" PRIu64 " records of %s are damaged, and were skipped",
+		       replay->unreadable, replay->name);
+}
+
+struct error *replay_run(struct replay *replay, const struct replay_options *options,
+			 struct sink *sink)
+{
+	replay->consumer = (struct perf_consumer){ take_record, take_note, flush_sink };
+	replay->options = replay->stacks.options = options;
+	replay->threads.tracker = options->tracker;
+	replay->sink = sink;
+	TRY(perf_reader_run(replay->reader, &replay->consumer));
+	/* Since 6.1 perf ends by totalling, as lost samples, what it has reported as lost records.
+	 */
+	replay->totals.lost = MAX(replay->lost_records, replay->lost_samples);
+	warn_of_gaps(replay);
+	return sink_finish(sink);
+}
+
+static struct error *open_source(const struct source *source, struct notifier *notifier,
+				 struct replay **result)
+{
+	struct perf_reader *reader;
+	struct replay *replay;
+
+	TRY(perf_reader_open(source, notifier, &reader));
+	*result = replay = NEW(struct replay);
+	replay->name = arena_string(&replay->arena, source->name);
+	replay->own_descriptor = -1;
+	replay->notifier = notifier;
+	replay->reader = reader;
+	replay->header = perf_reader_header(reader);
+	return NULL;
+}
+
+struct error *replay_open_part(const char *name, int descriptor, struct range part,
+			       struct notifier *notifier, struct replay **replay)
+{
+	return open_source(&(struct source){ name, descriptor, true, part }, notifier, replay);
+}
+
+struct error *replay_open(const char *path, struct notifier *notifier, struct replay **replay)
+{
+	bool is_input = strcmp(path, "-") == 0;
+	AUTO_CLOSE int descriptor = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+					     : open(path, O_RDONLY | O_CLOEXEC);
+	struct source source = { .name = is_input ? "standard input" : path };
+	struct stat status;
+
+	if (descriptor < 0 || fstat(descriptor, &status) != 0)
+		return error_system(errno, "cannot open %s", source.name);
+	if (S_ISDIR(status.st_mode))
+		return error_hint(error_system(EISDIR, "cannot read %s", source.name),
+				  "if 'perf record --threads' made it, 'perf inject -i %s -o FILE' "
+				  "joins it into one file",
+				  path);
+	if (isatty(descriptor))
+		return error_usage("%s is a terminal, not a recording", source.name);
+	source.descriptor = descriptor;
+	source.is_seekable = S_ISREG(status.st_mode);
+	source.part.end = source.is_seekable ? (uint64_t)status.st_size : 0;
+	TRY(open_source(&source, notifier, replay));
+	(*replay)->own_descriptor = descriptor;
+	descriptor = -1;
+	return NULL;
+}
+
+void replay_close(struct replay **handle)
+{
+	struct replay *replay = *handle;
+
+	if (!replay)
+		return;
+	note_decoder_free(&replay->notes);
+	sample_stacks_free(&replay->stacks);
+	threads_free(&replay->threads);
+	table_free(&replay->types);
+	perf_reader_close(replay->reader);
+	descriptor_close(&replay->own_descriptor);
+	arena_free(&replay->scratch);
+	arena_free(&replay->arena);
+	free(replay);
+	*handle = NULL;
+}
+
+const struct environment *replay_environment(const struct replay *replay)
+{
+	return &replay->header->environment;
+}
+
+const struct replay_totals *replay_totals(const struct replay *replay)
+{
+	return &replay->totals;
+}

@@ -1,0 +1,28 @@
+/* The names of a recording's threads, and when each of its processes is gone. */
+#pragma once
+
+#include "base/table.h"
+#include "stack/tracker.h"
+
+/* The kernel goes on sampling a thread after it has reported its exit, so it is kept a while. */
+enum {
+	THREADS_LINGERING = 256
+};
+
+/* The owner sets `tracker`, which is told of forks and exits, and zeroes the rest. */
+struct threads {
+	struct tracker *tracker;
+	struct table by_tid;
+	struct table counts_by_pid;
+	int32_t exited[THREADS_LINGERING];
+	size_t exit_count;
+};
+
+/* ":TID" where the recording has not said. Valid until the threads next change. */
+const char *threads_name_of(struct threads *threads, int32_t pid, int32_t tid);
+
+void threads_rename(struct threads *threads, int32_t pid, int32_t tid, const char *name);
+void threads_fork(struct threads *threads, int32_t parent_tid, int32_t pid, int32_t tid);
+void threads_exit(struct threads *threads, int32_t tid);
+
+void threads_free(struct threads *threads);
