@@ -7,4 +7,5 @@ sources += files(
   'summary_text.c',
   'text_sink.c',
   'value_text.c',
+  'script_sink.c',
 )
