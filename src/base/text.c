@@ -124,3 +124,21 @@ void text_free(struct text *text)
 	free(text->data);
 	*text = (struct text){ 0 };
 }
+
+void text_add_identifier(struct text *text, const char *name)
+{
+	static const char word[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+	size_t start = text->length;
+
+	while (*(name += strcspn(name, word))) {
+		size_t length = strspn(name, word);
+
+		if (text->length > start)
+			text_add_char(text, '_');
+		text_add_bytes(text, name, length);
+		name += length;
+	}
+	if (text->length == start)
+		text_add(text, "unnamed");
+}

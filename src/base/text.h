@@ -59,6 +59,9 @@ static inline void text_add_char(struct text *text, char character)
 
 void text_add_repeated(struct text *text, char character, size_t count);
 
+/* The name's letters, digits and underscores, with one underscore for each gap between them. */
+void text_add_identifier(struct text *text, const char *name);
+
 /* Several times faster than text_format(), for code that runs once per event. */
 void text_add_unsigned(struct text *text, uint64_t number);
 void text_add_signed(struct text *text, int64_t number);

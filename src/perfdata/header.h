@@ -7,8 +7,8 @@
 #include "arch/arch.h"
 #include "base/notice.h"
 #include "base/table.h"
+#include "event/environment.h"
 #include "perfdata/attribute.h"
-#include "perfdata/environment.h"
 #include "perfdata/input.h"
 
 struct recorded_event {

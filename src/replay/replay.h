@@ -3,8 +3,8 @@
 
 #include "base/notice.h"
 #include "base/vector.h"
+#include "event/environment.h"
 #include "event/sink.h"
-#include "perfdata/environment.h"
 #include "stack/tracker.h"
 
 struct replay;
