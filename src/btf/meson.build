@@ -1,2 +1,3 @@
 sources += files(
+  'btf_types.c',
 )

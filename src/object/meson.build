@@ -1,5 +1,6 @@
 sources += files(
   'demangle.c',
+  'kallsyms.c',
   'name_match.c',
   'notes.c',
   'object.c',

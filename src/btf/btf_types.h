@@ -1,0 +1,26 @@
+/* A kernel's BTF in the one type model. Each type is made once, on first use. */
+#pragma once
+
+#include "base/error.h"
+#include "types/type.h"
+
+struct btf_types;
+
+/* A module's BTF continues that of its kernel, `base`, which must outlive it. */
+MUST_CHECK struct error *btf_types_open(const char *path, struct btf_types *base,
+					const struct arch *arch, struct btf_types **types);
+void btf_types_close(struct btf_types *types);
+
+/*
+ * Each of these gives NULL if there is nothing of that name, or several things that differ. A
+ * module's own come before the kernel's.
+ */
+
+/* A function's type, whose members are its named parameters. Only the module's own count. */
+const struct type *btf_types_function(struct btf_types *types, const char *name);
+
+/* `kind` is TYPE_STRUCT, TYPE_UNION, TYPE_ENUM or TYPE_TYPEDEF. */
+const struct type *btf_types_named(struct btf_types *types, enum type_kind kind, const char *name);
+
+/* The enumeration that has an enumerator. */
+const struct type *btf_types_enumerator(struct btf_types *types, const char *name, uint64_t *value);

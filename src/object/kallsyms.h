@@ -1,0 +1,29 @@
+/* A kernel's own list of symbols, as an ELF object like any other. */
+#pragma once
+
+#include "object/object.h"
+
+/* One line of /proc/kallsyms. Its strings are not terminated. */
+struct kallsyms_line {
+	uint64_t address;
+	char type;	     /* nm's letter */
+	struct bytes name;   /* never empty */
+	struct bytes module; /* empty for the kernel itself */
+};
+
+/* Takes the next well-formed line off `text`. False at the end. */
+bool kallsyms_next(struct bytes *text, struct kallsyms_line *line);
+
+struct kallsyms_request {
+	const char *name;   /* of the object */
+	const char *module; /* whose symbols it gets; NULL for the kernel's */
+	bool has_all;	    /* it gets every symbol, whatever `module` is */
+	const struct arch *arch;
+	struct bytes build_id; /* may be empty */
+};
+
+/*
+ * An object that has those symbols at their run-time addresses, and no contents. Each reaches to
+ * the next one. Symbols whose addresses were hidden from the reader are left out.
+ */
+struct object *kallsyms_object(struct bytes text, const struct kallsyms_request *request);
