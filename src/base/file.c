@@ -29,10 +29,15 @@ int descriptor_write(int descriptor, const void *data, size_t size)
 
 struct error *file_read(const char *path, size_t limit, struct text *contents)
 {
+	return file_read_at(AT_FDCWD, path, limit, contents);
+}
+
+struct error *file_read_at(int directory, const char *path, size_t limit, struct text *contents)
+{
 	enum {
 		CHUNK_SIZE = 16384
 	};
-	AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int descriptor = openat(directory, path, O_RDONLY | O_CLOEXEC);
 	size_t start = contents->length;
 
 	if (descriptor < 0)

@@ -13,6 +13,8 @@ int descriptor_write(int descriptor, const void *data, size_t size);
 
 /* Appends a whole file to `contents`; more than `limit` bytes is an error. Works in /proc. */
 MUST_CHECK struct error *file_read(const char *path, size_t limit, struct text *contents);
+MUST_CHECK struct error *file_read_at(int directory, const char *path, size_t limit,
+				      struct text *contents);
 
 /* What follows the last slash. */
 const char *path_base_name(const char *path);

@@ -5,6 +5,7 @@ unit_tests = [
   'glob',
   'output',
   'spec',
+  'writing',
 ]
 
 if cmocka.found()
