@@ -1,6 +1,7 @@
 sources += files(
   'expression.c',
   'literal.c',
+  'name_filter.c',
   'point.c',
   'point_name.c',
   'probe.c',
