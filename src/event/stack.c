@@ -14,3 +14,16 @@ const char *stack_end_name(enum stack_end end)
 {
 	return end_names[end];
 }
+
+struct stack stack_take_call(struct stack *stack)
+{
+	struct stack call = { .frames = stack->frames };
+
+	while (call.count < stack->count && stack->frames[call.count++]->inlined)
+		continue;
+	if (call.count) {
+		stack->frames += call.count;
+		stack->count -= call.count;
+	}
+	return call;
+}

@@ -31,3 +31,6 @@ struct stack {
 
 /* "complete", "copy_exhausted" and so on. */
 const char *stack_end_name(enum stack_end end);
+
+/* Takes from the front of a stack the frames of one address: any inlined ones, and their host. */
+struct stack stack_take_call(struct stack *stack);

@@ -1,11 +1,15 @@
 sources += files(
   'aggregate_text.c',
+  'ctf_layout.c',
+  'ctf_sink.c',
   'event_text.c',
   'flow.c',
   'json_sink.c',
   'number.c',
+  'perfetto_sink.c',
+  'pprof_sink.c',
+  'script_sink.c',
   'summary_text.c',
   'text_sink.c',
   'value_text.c',
-  'script_sink.c',
 )

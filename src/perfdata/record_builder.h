@@ -15,9 +15,14 @@ static inline size_t record_begin(struct text *out, uint32_t type, uint16_t misc
 	return start;
 }
 
-/* Pads the record and fills in its size, which must not exceed PERF_RECORD_SIZE_LIMIT. */
+/* Fills in the record's size, which must not exceed PERF_RECORD_SIZE_LIMIT. */
+static inline void record_end_unpadded(struct text *out, size_t start)
+{
+	emit_over(out, start + offsetof(struct perf_event_header, size), out->length - start, 2);
+}
+
 static inline void record_end(struct text *out, size_t start)
 {
 	emit_padding(out, start);
-	emit_over(out, start + offsetof(struct perf_event_header, size), out->length - start, 2);
+	record_end_unpadded(out, start);
 }

@@ -56,6 +56,23 @@ static const struct shape byte_shape = { .kind = SHAPE_INTEGER, .size = 1, .styl
 static const struct shape bytes_shape = { .kind = SHAPE_ARRAY, .element = &byte_shape };
 static const struct field raw_field = { "raw", &bytes_shape };
 
+/* perf probe names the probe at a function's return after the one at its entry. */
+static void classify_probe(struct replay *replay, struct schema *schema)
+{
+	static const char return_suffix[] = "__return";
+	const char *first = schema->field_count ? schema->fields[0].name : "";
+	const char *colon = strchr(schema->name, ':'), *name = colon ? colon + 1 : schema->name;
+
+	if (strcmp(first, "__probe_ip") == 0) {
+		schema->kind = SCHEMA_ENTRY;
+		schema->function = name;
+	} else if (strcmp(first, "__probe_func") == 0 && string_ends_with(name, return_suffix)) {
+		schema->kind = SCHEMA_RETURN;
+		schema->function =
+			arena_substring(&replay->arena, name, strlen(name) - strlen(return_suffix));
+	}
+}
+
 static struct event_type *create_type(struct replay *replay, const struct recorded_event *event)
 {
 	const struct perf_attribute *attribute = &event->attribute;
@@ -77,6 +94,7 @@ static struct event_type *create_type(struct replay *replay, const struct record
 		type->tracepoint = tracepoint;
 		type->schema.fields = tracepoint->fields;
 		type->schema.field_count = tracepoint->field_count;
+		classify_probe(replay, &type->schema);
 	} else if (type->schema.kind == SCHEMA_POINT && has_raw) {
 		type->has_raw_bytes = true;
 		type->schema.fields = &raw_field;
@@ -331,6 +349,7 @@ static struct error *take_note(struct perf_consumer *consumer, struct bytes piec
 			give_up_notes(replay, "was recorded by a newer dwarftap");
 		return NULL;
 	case NOTE_AGGREGATE:
+		replay->totals.aggregates++;
 		return sink_aggregate(replay->sink, &note->aggregate);
 	case NOTE_SUMMARY:
 		return sink_summary(replay->sink, &note->summary);

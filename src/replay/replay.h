@@ -50,8 +50,8 @@ MUST_CHECK struct error *replay_run(struct replay *replay, const struct replay_o
 				    struct sink *sink);
 
 struct replay_totals {
-	uint64_t events; /* given to the sink */
-	uint64_t lost;	 /* records that the recorder says it lost */
+	uint64_t events, aggregates; /* given to the sink */
+	uint64_t lost;		     /* records that the recorder says it lost */
 	/* Of the events that were recorded with a stack. */
 	uint64_t stack_ends[STACK_END_COUNT];
 };

@@ -89,20 +89,6 @@ const struct stack *sample_stacks_unwind(struct sample_stacks *stacks,
 	return unwind(stacks, &snapshot);
 }
 
-/* Takes from the front of a stack the frames of one address: any inlined ones, and their host. */
-static struct stack take_call(struct stack *stack)
-{
-	struct stack call = { .frames = stack->frames };
-
-	while (call.count < stack->count && stack->frames[call.count++]->inlined)
-		continue;
-	if (call.count) {
-		stack->frames += call.count;
-		stack->count -= call.count;
-	}
-	return call;
-}
-
 static const struct frame *host_of(struct stack call)
 {
 	return call.frames[call.count - 1];
@@ -119,7 +105,7 @@ static struct stack name_again(struct sample_stacks *stacks, int32_t pid, struct
 	if (!lacks_lines)
 		return (struct stack){ 0 };
 	while (recorded.count) {
-		const struct frame *host = host_of(take_call(&recorded));
+		const struct frame *host = host_of(stack_take_call(&recorded));
 
 		VECTOR_PUSH(host->in_kernel ? &stacks->kernel_chain : &stacks->user_chain,
 			    host->address);
@@ -139,13 +125,13 @@ const struct stack *sample_stacks_improve(struct sample_stacks *stacks, int32_t 
 	struct stack left = *recorded, found;
 
 	if (stacks->options->innermost_only) {
-		left = take_call(&left);
+		left = stack_take_call(&left);
 		left.end = STACK_NOT_RECORDED;
 	}
 	found = name_again(stacks, pid, left);
 	stacks->frames.count = 0;
 	while (left.count) {
-		struct stack call = take_call(&left), other = take_call(&found);
+		struct stack call = stack_take_call(&left), other = stack_take_call(&found);
 
 		if (other.count && is_better(host_of(other), host_of(call)))
 			call = other;
