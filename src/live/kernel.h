@@ -1,0 +1,29 @@
+/*
+ * The running kernel, its loaded modules and its tracepoints, as modules for the resolver. With a
+ * debug file, a module is that file, and has its link-time addresses. Without, it is made from
+ * /proc/kallsyms, and has types from BTF. See module/kernel_image.h.
+ */
+#pragma once
+
+#include "module/kernel_image.h"
+#include "spec/spec.h"
+
+struct kernel;
+
+/* `vmlinux` is -k, or NULL. Nothing is read until it is needed. */
+struct kernel *kernel_create(const char *vmlinux, const struct search_paths *search);
+
+/* Closes its modules too. */
+void kernel_destroy(struct kernel *kernel);
+
+/* Whether a point's MODULE, which may be NULL, is `kernel`, `tracepoint` or a loaded module. */
+bool kernel_has_module(const char *name);
+
+/* `name` is `kernel` or that of a loaded module. */
+MUST_CHECK struct error *kernel_module(struct kernel *kernel, const char *name,
+				       struct module **module);
+
+/* The module of a point for which kernel_has_module() holds. */
+MUST_CHECK struct error *kernel_module_of_point(struct kernel *kernel,
+						const struct point_spec *point,
+						struct module **module);

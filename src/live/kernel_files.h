@@ -1,0 +1,18 @@
+/* Finds the debug files of the running kernel and its modules. */
+#pragma once
+
+#include "module/module.h"
+
+/* The build id of the kernel, if `module` is NULL, or of a loaded module; empty if unknown. */
+struct bytes kernel_build_id(struct arena *arena, const char *module);
+
+/* Opens the file that -k names. One from another build is an error. */
+MUST_CHECK struct error *kernel_open_vmlinux(const char *path, const struct search_paths *search,
+					     struct object **object);
+
+/*
+ * Looks where distributions and builds put the debug file of the kernel, if `module` is NULL, or
+ * of a module, which may also lie near `vmlinux`. NULL if there is none of the running build.
+ */
+struct object *kernel_find_debug_file(const char *module, const char *vmlinux,
+				      const struct search_paths *search);

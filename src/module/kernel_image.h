@@ -1,0 +1,59 @@
+/* What a module has besides its files when it is the running kernel, or a part of that. */
+#pragma once
+
+#include "btf/btf_types.h"
+#include "module/module.h"
+
+/* Where a run of link-time addresses is now. */
+struct placement {
+	struct range link;
+	uint64_t start;
+};
+
+struct tracepoint_field {
+	struct member member; /* in the record */
+	/* The member is 16 bits of offset and 16 of size, which locate an array of `element`. */
+	bool is_dynamic;
+	bool is_relative; /* that offset counts from the member's end */
+	const struct type *element;
+};
+
+struct kernel_tracepoint {
+	const char *group, *name;
+	uint64_t id;
+	VECTOR(struct tracepoint_field) fields;
+	bool points_to_user_memory; /* as the arguments of system calls do */
+};
+
+struct kernel_image {
+	VECTOR(struct placement) placements;
+	const struct ranges *blacklist; /* at run time */
+
+	const char *btf_path; /* may be NULL */
+	struct module *base;  /* the kernel, if this is one of its modules */
+
+	/* Only in the module that stands for all tracepoints. A site's address is an id. */
+	VECTOR(struct kernel_tracepoint) tracepoints;
+};
+
+/* The image, which may still be added to, must outlive the module. */
+void module_set_kernel_image(struct module *module, const struct kernel_image *image);
+
+/* NULL for a module of user space. */
+const struct kernel_image *module_kernel(const struct module *module);
+
+/* NULL if there is none. */
+struct btf_types *module_btf(struct module *module);
+
+/* The tracepoint at a site's address; NULL in any other module. */
+const struct kernel_tracepoint *module_tracepoint(const struct module *module, uint64_t id);
+
+/* Gives NULL, or the reason why nothing is at that link-time address now. */
+const char *kernel_run_time_address(struct module *module, uint64_t address, uint64_t *result);
+
+/* Why a kprobe cannot go at a link-time address; NULL if nothing is known against it. */
+const char *kernel_kprobe_obstacle(struct module *module, uint64_t address);
+
+/* Both the group and the name may be globs. */
+bool tracepoint_matches(const struct kernel_tracepoint *tracepoint, const char *group,
+			const char *name);
