@@ -68,7 +68,8 @@ bool kernel_has_module(const char *name)
 		return false;
 	spelled = loaded_name(name);
 	path = string_format("/sys/module/%s/initstate", spelled);
-	return strcmp(name, KERNEL) == 0 || strcmp(name, TRACEPOINT) == 0 || access(path, F_OK) == 0;
+	return strcmp(name, KERNEL) == 0 || strcmp(name, TRACEPOINT) == 0 ||
+	       access(path, F_OK) == 0;
 }
 
 static struct bytes kallsyms_text(const struct kernel *kernel)

@@ -23,8 +23,9 @@ struct bytes kernel_build_id(struct arena *arena, const char *module)
 	struct bytes id;
 
 	error_free(file_read(path, NOTES_LIMIT, &notes));
-	id = notes_build_id(cursor_over((struct bytes){ (uint8_t *)notes.data, notes.length }, false),
-			    NOTE_ALIGNMENT);
+	id = notes_build_id(
+		cursor_over((struct bytes){ (uint8_t *)notes.data, notes.length }, false),
+		NOTE_ALIGNMENT);
 	return (struct bytes){ id.size ? arena_copy(arena, id.data, id.size) : NULL, id.size };
 }
 
@@ -107,7 +108,8 @@ struct object *kernel_find_debug_file(const char *module, const char *vmlinux,
 				      const struct search_paths *search)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	AUTO_FREE char *pattern = module ? module_file_pattern(module) : string_duplicate("vmlinux");
+	AUTO_FREE char *pattern =
+		module ? module_file_pattern(module) : string_duplicate("vmlinux");
 	AUTO_FREE char *beside = vmlinux ? path_directory(vmlinux) : NULL;
 	struct bytes build_id = kernel_build_id(&arena, module);
 	struct strings roots = { 0 };
@@ -124,8 +126,9 @@ struct object *kernel_find_debug_file(const char *module, const char *vmlinux,
 	ARENA_PUSH(&arena, &roots, "");
 	FOR_EACH(root, &roots) {
 		for (size_t i = 0; i < ARRAY_LENGTH(places) && !found; i++) {
-			const char *path = arena_format(&arena, "%s/%s%s%s", *root, places[i].before,
-							system.release, places[i].after);
+			const char *path =
+				arena_format(&arena, "%s/%s%s%s", *root, places[i].before,
+					     system.release, places[i].after);
 
 			if (places[i].is_for_modules == (module != NULL))
 				found = module ? search_tree(path, pattern, build_id)

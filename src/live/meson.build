@@ -1,3 +1,6 @@
 sources += files(
+  'kernel.c',
+  'kernel_files.c',
   'tracefs.c',
+  'tracepoints.c',
 )

@@ -106,9 +106,9 @@ static struct tracepoint_field convert_field(struct loader *loader,
 	} else if (field->flags & TEP_FIELD_IS_ARRAY) {
 		element = element_type(loader, field, field->arraylen ? size / field->arraylen : 0,
 				       false);
-		result.member.type = size ? type_array(loader->arena, element,
-						       size / type_size(element))
-					  : type_open_array(loader->arena, element);
+		result.member.type =
+			size ? type_array(loader->arena, element, size / type_size(element))
+			     : type_open_array(loader->arena, element);
 	} else {
 		result.member.type = element_type(loader, field, size, true);
 	}

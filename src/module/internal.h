@@ -24,6 +24,10 @@ struct module {
 	struct debuginfo *debuginfo;
 	struct frame_table *frames;
 	struct table sources; /* by the path in the debug info */
+
+	const struct kernel_image *kernel; /* NULL in user space */
+	struct btf_types *btf;
+	bool has_opened_btf;
 };
 
 /* These give a file for the module to keep, or NULL. */

@@ -93,7 +93,8 @@ const char *kernel_kprobe_obstacle(struct module *module, uint64_t address)
 		return reason;
 	FOR_EACH(range, module->kernel->blacklist)
 		if (range_contains(*range, address))
-			return "it is on the kernel's blacklist of code that kprobes themselves need";
+			return "it is on the kernel's blacklist of code that kprobes themselves "
+			       "need";
 	return NULL;
 }
 

@@ -1,6 +1,7 @@
 sources += files(
   'debuginfod.c',
   'find.c',
+  'kernel_image.c',
   'module.c',
   'source.c',
 )

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "btf/btf_types.h"
 #include "module/debuginfod.h"
 #include "module/internal.h"
 #include "unwind/frame_table.h"
@@ -59,6 +60,7 @@ void module_close(struct module *module)
 	if (module->frames)
 		frame_table_destroy(module->frames);
 	debuginfo_close(module->debuginfo);
+	btf_types_close(module->btf);
 	symbols_free(module->symbols);
 	TABLE_FOR_EACH(entry, &module->split_files)
 		object_close(entry->value);
@@ -180,6 +182,11 @@ struct error *module_explain_missing_debuginfo(struct module *module, struct err
 		return error;
 	if (module->debuginfo_error)
 		return error_hint(error, "%s", module->debuginfo_error->message);
+	if (module->kernel)
+		return error_hint(error,
+				  "%s has no debug info: install the kernel's -dbg or -debuginfo "
+				  "package, or name its vmlinux with -k",
+				  module->path);
 	error_hint(error, "%s has no debug info%s", module->path,
 		   module->sought.count ? ", and none is at:" : ", nor a build id to find some by");
 	FOR_EACH(path, &module->sought)

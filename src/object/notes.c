@@ -25,6 +25,16 @@ bool note_next(struct cursor *notes, uint64_t alignment, struct note *note)
 	return !notes->failed;
 }
 
+struct bytes notes_build_id(struct cursor notes, uint64_t alignment)
+{
+	struct note note;
+
+	while (note_next(&notes, alignment, &note))
+		if (note.type == NT_GNU_BUILD_ID && strcmp(note.owner, "GNU") == 0)
+			return note.contents;
+	return (struct bytes){ 0 };
+}
+
 static bool read_marker(const struct object *object, struct bytes contents, struct marker *marker)
 {
 	const struct object_section *base = object_find_section(object, ".stapsdt.base");

@@ -13,6 +13,9 @@ struct note {
 /* Reads one note of a section or segment with that alignment. False at the end. */
 bool note_next(struct cursor *notes, uint64_t alignment, struct note *note);
 
+/* The build id among some notes; empty if there is none. */
+struct bytes notes_build_id(struct cursor notes, uint64_t alignment);
+
 /* A probe point that <sys/sdt.h> compiled in. The addresses are link-time ones. */
 struct marker {
 	const char *provider, *name;

@@ -107,12 +107,9 @@ static void find_code(struct object *object)
 
 static void find_build_id_in(struct object *object, struct bytes notes, uint64_t alignment)
 {
-	struct cursor cursor = cursor_over(notes, object_is_big_endian(object));
-	struct note note;
-
-	while (!object->build_id.size && note_next(&cursor, alignment, &note))
-		if (note.type == NT_GNU_BUILD_ID && strcmp(note.owner, "GNU") == 0)
-			object->build_id = note.contents;
+	if (!object->build_id.size)
+		object->build_id =
+			notes_build_id(cursor_over(notes, object_is_big_endian(object)), alignment);
 }
 
 static void find_build_id(struct object *object)
