@@ -12,4 +12,11 @@ sources += files(
   'scanner.c',
   'search.c',
   'split.c',
+  'attributes.c',
+  'call_sites.c',
+  'location.c',
+  'location_list.c',
+  'scope.c',
+  'type_body.c',
+  'types.c',
 )

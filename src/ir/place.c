@@ -6,6 +6,7 @@
 enum {
 	/* Each word that is kept from a function's entry takes room for every call in progress. */
 	ENTRY_SIZE_LIMIT = 256,
+	COPY_SIZE_LIMIT = 1024,
 	UNMAPPED_MARGIN = 0x8000,
 };
 
@@ -212,6 +213,40 @@ const struct expr *place_address(struct expr_builder *builder, const struct plac
 	return expr_unavailable(builder, "not in memory here");
 }
 
+static const struct expr *read_word(struct expr_builder *builder, const struct place *place,
+				    uint64_t offset, unsigned bits)
+{
+	return place_read(builder, place_part(builder, place, 8 * offset, bits), bits, false);
+}
+
+const struct place *place_choose(struct expr_builder *builder, const struct expr *condition,
+				 const struct place *if_true, const struct place *if_false,
+				 uint64_t size)
+{
+	const struct place *other = if_true->kind == PLACE_MEMORY ? if_false : if_true;
+	struct place memory = *(if_true->kind == PLACE_MEMORY ? if_true : if_false);
+	AUTO_VECTOR struct pieces words = { 0 };
+
+	if (condition->kind == EXPR_CONSTANT)
+		return condition->constant ? if_true : if_false;
+	if (memory.kind == PLACE_MEMORY &&
+	    (other->kind == PLACE_UNAVAILABLE ||
+	     (other->kind == PLACE_MEMORY && other->space == memory.space &&
+	      other->bit_offset == memory.bit_offset))) {
+		memory.expr = expr_conditional(builder, condition, if_true->expr, if_false->expr);
+		return place_new(builder, memory);
+	}
+	for (uint64_t done = 0; done < MIN(size, COPY_SIZE_LIMIT); done += 8) {
+		unsigned bits = 8 * (unsigned)MIN(size - done, 8);
+		const struct expr *word = expr_conditional(
+			builder, condition, read_word(builder, if_true, done, bits),
+			read_word(builder, if_false, done, bits));
+
+		VECTOR_PUSH(&words, (struct piece){ place_value(builder, word, bits), bits });
+	}
+	return place_pieces(builder, words.items, words.count);
+}
+
 static const struct place *memory_at_entry(struct expr_builder *builder, const struct place *place,
 					   uint64_t size)
 {
@@ -219,8 +254,7 @@ static const struct place *memory_at_entry(struct expr_builder *builder, const s
 
 	for (uint64_t done = 0; done < MIN(size, ENTRY_SIZE_LIMIT); done += 8) {
 		unsigned bits = 8 * (unsigned)MIN(size - done, 8);
-		const struct expr *word = place_read(
-			builder, place_part(builder, place, 8 * done, bits), bits, false);
+		const struct expr *word = read_word(builder, place, done, bits);
 
 		VECTOR_PUSH(&words,
 			    (struct piece){ place_value(builder, expr_entry(builder, word), bits),

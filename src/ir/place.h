@@ -60,6 +60,11 @@ const struct expr *place_read(struct expr_builder *builder, const struct place *
 /* The address of a place; unavailable unless it starts at a byte of memory. */
 const struct expr *place_address(struct expr_builder *builder, const struct place *place);
 
+/* One of two places of `size` bytes, as a condition says at run time. */
+const struct place *place_choose(struct expr_builder *builder, const struct expr *condition,
+				 const struct place *if_true, const struct place *if_false,
+				 uint64_t size);
+
 /* The first `size` bytes of a place as they were at the function's entry: see EXPR_ENTRY. */
 const struct place *place_at_entry(struct expr_builder *builder, const struct place *place,
 				   uint64_t size);

@@ -1,2 +1,4 @@
 sources += files(
+  'abi.c',
+  'layout.c',
 )

@@ -71,7 +71,6 @@ struct type_body {
 		COPYING_TRIVIAL,
 		COPYING_SPECIAL,
 		COPYING_BY_MEMBERS, /* trivial if that of every member is */
-		COPYING_UNKNOWN,
 	} copying;
 };
 

@@ -1,0 +1,183 @@
+/*
+ * A copy of a function has DIEs only for the variables that the compiler had something to say
+ * about, in any order. Its abstract origin has them all, in the order of the source.
+ */
+#include "dwarf/scope.h"
+
+#include "base/table.h"
+#include "dwarf/attributes.h"
+
+enum {
+	NESTING_LIMIT = 128
+};
+
+static bool is_block(Dwarf_Die *die)
+{
+	int tag = dwarf_tag(die);
+
+	return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+}
+
+static bool has_code(Dwarf_Die *die)
+{
+	return dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges);
+}
+
+/* A block with no code of its own may still hold one that has. */
+static bool find_inner_block(struct debuginfo *debuginfo, Dwarf_Die *parent, uint64_t address,
+			     unsigned depth, Dwarf_Die *found)
+{
+	FOR_EACH_CHILD(child, parent)
+	{
+		if (!is_block(&child))
+			continue;
+		if (debuginfo_covers(debuginfo, &child, address)) {
+			*found = child;
+			return true;
+		}
+		if (!has_code(&child) && depth < NESTING_LIMIT &&
+		    find_inner_block(debuginfo, &child, address, depth + 1, found))
+			return true;
+	}
+	return false;
+}
+
+static bool is_variable(Dwarf_Die *die)
+{
+	int tag = dwarf_tag(die);
+	Dwarf_Die origin;
+
+	if (tag != DW_TAG_variable)
+		return tag == DW_TAG_formal_parameter;
+	origin = die_abstract(die);
+	return dwarf_diename(die) && !dwarf_hasattr(&origin, DW_AT_declaration);
+}
+
+static void list_variables(Dwarf_Die *block, struct dies *variables)
+{
+	FOR_EACH_CHILD(child, block)
+	{
+		if (is_variable(&child))
+			VECTOR_PUSH(variables, child);
+		if (dwarf_tag(&child) != DW_TAG_GNU_formal_parameter_pack)
+			continue;
+		FOR_EACH_CHILD(parameter, &child)
+		if (is_variable(&parameter))
+			VECTOR_PUSH(variables, parameter);
+	}
+}
+
+static void declare(struct arena *arena, struct scope *scope, Dwarf_Die *die, bool is_concrete)
+{
+	ARENA_PUSH(arena, &scope->declarations,
+		   (struct declaration){
+			   .name = dwarf_diename(die),
+			   .die = *die,
+			   .is_parameter = dwarf_tag(die) == DW_TAG_formal_parameter,
+			   .is_concrete = is_concrete,
+			   .depth = (unsigned)scope->blocks.count - 1,
+		   });
+}
+
+static void read_block(struct arena *arena, struct scope *scope, Dwarf_Die *block)
+{
+	AUTO_VECTOR struct dies concrete = { 0 };
+	AUTO_VECTOR struct dies abstract = { 0 };
+	AUTO_TABLE struct table copies = { 0 };
+	Dwarf_Die origin = die_abstract(block);
+
+	ARENA_PUSH(arena, &scope->blocks, *block);
+	list_variables(block, &concrete);
+	if (origin.addr != block->addr)
+		list_variables(&origin, &abstract);
+	FOR_EACH(die, &concrete)
+		*table_slot_number(&copies, (uintptr_t)die_abstract(die).addr) = die;
+	FOR_EACH(die, &abstract) {
+		Dwarf_Die *copy = table_get_number(&copies, (uintptr_t)die->addr);
+
+		declare(arena, scope, copy ? copy : die, copy);
+		if (copy)
+			copy->addr = NULL;
+	}
+	FOR_EACH(die, &concrete)
+		if (die->addr)
+			declare(arena, scope, die, true);
+}
+
+void scope_read(struct debuginfo *debuginfo, struct arena *arena, Dwarf_Die *function,
+		uint64_t address, struct scope *scope)
+{
+	Dwarf_Die block = *function;
+
+	*scope = (struct scope){ 0 };
+	do
+		read_block(arena, scope, &block);
+	while (scope->blocks.count < NESTING_LIMIT &&
+	       find_inner_block(debuginfo, &block, address, 0, &block));
+}
+
+static bool is_named(Dwarf_Die *die, const char *name)
+{
+	const char *own = dwarf_diename(die);
+
+	return own && strcmp(own, name) == 0;
+}
+
+static bool find_nested(Dwarf_Die *block, const char *name, unsigned depth, Dwarf_Die *variable)
+{
+	FOR_EACH_CHILD(child, block)
+	{
+		if (is_variable(&child) && is_named(&child, name)) {
+			*variable = child;
+			return true;
+		}
+		if (is_block(&child) && depth < NESTING_LIMIT &&
+		    find_nested(&child, name, depth + 1, variable))
+			return true;
+	}
+	return false;
+}
+
+bool scope_find_elsewhere(const struct scope *scope, const char *name, Dwarf_Die *variable)
+{
+	Dwarf_Die origin;
+
+	if (scope->blocks.count == 0)
+		return false;
+	origin = die_abstract(&scope->blocks.items[0]);
+	return find_nested(&origin, name, 0, variable);
+}
+
+static bool declares(Dwarf_Die *die, enum name_kind kind, const char *name)
+{
+	int tag = dwarf_tag(die);
+	bool is_struct = tag == DW_TAG_structure_type || tag == DW_TAG_class_type;
+
+	if (kind == NAME_ENUMERATOR && tag == DW_TAG_enumeration_type) {
+		FOR_EACH_CHILD(enumerator, die)
+		if (is_named(&enumerator, name))
+			return true;
+	}
+	return ((is_struct && (kind == NAME_STRUCT || kind == NAME_TYPE)) ||
+		(tag == DW_TAG_union_type && kind == NAME_UNION) ||
+		(tag == DW_TAG_enumeration_type && kind == NAME_ENUM) ||
+		(tag == DW_TAG_typedef && kind == NAME_TYPE)) &&
+	       is_named(die, name);
+}
+
+bool scope_find_type(const struct scope *scope, enum name_kind kind, const char *name,
+		     Dwarf_Die *type)
+{
+	for (size_t i = scope->blocks.count; i-- > 0;) {
+		Dwarf_Die origin = die_abstract(&scope->blocks.items[i]);
+
+		FOR_EACH_CHILD(child, &origin)
+		{
+			if (declares(&child, kind, name)) {
+				*type = child;
+				return true;
+			}
+		}
+	}
+	return false;
+}

@@ -1,0 +1,226 @@
+#include "dwarf/type_body.h"
+
+#include "dwarf/attributes.h"
+
+struct reader {
+	struct dwarf_types *types;
+	struct arena *arena;
+	const struct type *type;
+	struct type_body *body;
+	/* C++'s copy and move constructors. */
+	bool has_deleted_copy, has_usable_copy;
+};
+
+/* Compilers write one formula for a virtual base: dup, deref, SLOT, minus, deref, plus. */
+static uint64_t read_vtable_slot(struct cursor *code)
+{
+	uint8_t opcode = cursor_u8(code) == DW_OP_deref ? cursor_u8(code) : 0;
+	uint64_t slot = 0;
+
+	if (opcode >= DW_OP_lit0 && opcode <= DW_OP_lit31)
+		slot = opcode - DW_OP_lit0;
+	else if (opcode == DW_OP_constu)
+		slot = cursor_uleb128(code);
+	else if (opcode == DW_OP_const1u || opcode == DW_OP_const2u)
+		slot = cursor_unsigned(code, opcode == DW_OP_const1u ? 1 : 2);
+	return cursor_u8(code) == DW_OP_minus ? slot : 0;
+}
+
+static bool read_offset(Dwarf_Die *die, struct member *member)
+{
+	Dwarf_Attribute attribute;
+	struct cursor code;
+	struct bytes bytes;
+	uint64_t offset = 0;
+	uint8_t opcode;
+
+	if (die_number(die, DW_AT_data_bit_offset, &member->bit_offset) ||
+	    !dwarf_attr(die, DW_AT_data_member_location, &attribute))
+		return true;
+	if (!attribute_bytes(&attribute, &bytes)) {
+		bool is_known = die_number(die, DW_AT_data_member_location, &offset);
+
+		member->bit_offset = 8 * offset;
+		return is_known;
+	}
+	code = cursor_over(bytes, false);
+	opcode = cursor_u8(&code);
+	if (opcode == DW_OP_dup)
+		member->vtable_slot = read_vtable_slot(&code);
+	else
+		member->bit_offset = 8 * cursor_uleb128(&code);
+	return !code.failed && (member->vtable_slot || opcode == DW_OP_plus_uconst);
+}
+
+/* Before DWARF 4, and often since, a bit field is placed from the top of its storage unit. */
+static void read_bit_field(Dwarf_Die *die, struct member *member)
+{
+	uint64_t bit_size = 0, from_top, unit_size;
+
+	if (!die_number(die, DW_AT_bit_size, &bit_size))
+		return;
+	if (bit_size == 0 || bit_size > 64)
+		member->type = &type_unknown;
+	else
+		member->bit_size = (unsigned)bit_size;
+	if (!die_number(die, DW_AT_bit_offset, &from_top))
+		return;
+	if (!die_number(die, DW_AT_byte_size, &unit_size))
+		unit_size = type_size(member->type);
+	member->bit_offset += 8 * unit_size - from_top - bit_size;
+}
+
+static struct member read_member(struct reader *reader, Dwarf_Die *die)
+{
+	struct member member = { .name = dwarf_diename(die),
+				 .type = dwarf_type_of(reader->types, die),
+				 .is_base = dwarf_tag(die) == DW_TAG_inheritance };
+
+	if (!read_offset(die, &member))
+		member.type = &type_unknown;
+	read_bit_field(die, &member);
+	return member;
+}
+
+static void add_member(struct reader *reader, Dwarf_Die *die)
+{
+	struct member member;
+
+	/* These are static members. */
+	if (dwarf_hasattr(die, DW_AT_declaration) || dwarf_hasattr(die, DW_AT_external))
+		return;
+	member = read_member(reader, die);
+	if (member.vtable_slot)
+		reader->body->copying = COPYING_SPECIAL;
+	if (member.name && strncmp(member.name, "_vptr", 5) == 0 && die_flag(die, DW_AT_artificial))
+		reader->body->copying = COPYING_SPECIAL;
+	else
+		ARENA_PUSH(reader->arena, &reader->body->members, member);
+}
+
+static void add_enumerator(struct reader *reader, Dwarf_Die *die)
+{
+	struct enumerator enumerator = { .name = dwarf_diename(die) };
+	unsigned bits = 8 * (unsigned)MIN(reader->type->size, 8);
+
+	if (!enumerator.name || !bits || !die_number(die, DW_AT_const_value, &enumerator.value))
+		return;
+	enumerator.value = reader->type->is_signed ? (uint64_t)sign_extend(enumerator.value, bits)
+						   : zero_extend(enumerator.value, bits);
+	ARENA_PUSH(reader->arena, &reader->body->enumerators, enumerator);
+}
+
+static void add_variant(struct reader *reader, Dwarf_Die *die)
+{
+	struct variant variant = { .is_default = !dwarf_hasattr(die, DW_AT_discr_value) };
+
+	if (!variant.is_default && !die_number(die, DW_AT_discr_value, &variant.tag))
+		reader->body->tag.type = &type_unknown;
+	FOR_EACH_CHILD(child, die)
+	{
+		if (dwarf_tag(&child) != DW_TAG_member || !dwarf_diename(&child))
+			continue;
+		variant.member = read_member(reader, &child);
+		ARENA_PUSH(reader->arena, &reader->body->variants, variant);
+		return;
+	}
+}
+
+static void add_variants(struct reader *reader, Dwarf_Die *die)
+{
+	Dwarf_Die tag;
+
+	if (die_reference(die, DW_AT_discr, &tag))
+		reader->body->tag = read_member(reader, &tag);
+	FOR_EACH_CHILD(child, die)
+	if (dwarf_tag(&child) == DW_TAG_variant)
+		add_variant(reader, &child);
+}
+
+/* Whether a method's only parameter, but for `this`, is a reference to its class. */
+static bool takes_own_class(struct reader *reader, Dwarf_Die *method)
+{
+	const struct type *parameter = NULL;
+
+	FOR_EACH_CHILD(child, method)
+	{
+		if (dwarf_tag(&child) != DW_TAG_formal_parameter ||
+		    die_flag(&child, DW_AT_artificial))
+			continue;
+		if (parameter)
+			return false;
+		parameter = type_resolve(dwarf_type_of(reader->types, &child));
+	}
+	if (!parameter || parameter->kind != TYPE_REFERENCE)
+		return false;
+	parameter = type_resolve(parameter->target);
+	return parameter == reader->type || (parameter->name && reader->type->name &&
+					     strcmp(parameter->name, reader->type->name) == 0);
+}
+
+/* gcc does not say how a class is passed, so its destructor and constructors have to. */
+static void weigh_method(struct reader *reader, Dwarf_Die *method, const char *class_name)
+{
+	const char *name = dwarf_diename(method);
+	size_t length = class_name ? strcspn(class_name, "<") : 0;
+	uint64_t defaulted = DW_DEFAULTED_no;
+
+	if (!name || die_flag(method, DW_AT_artificial))
+		return;
+	if (name[0] != '~' && !(length && strncmp(name, class_name, length) == 0 && !name[length] &&
+				takes_own_class(reader, method)))
+		return;
+	die_number(method, DW_AT_defaulted, &defaulted);
+	if (die_flag(method, DW_AT_deleted))
+		reader->has_deleted_copy = true;
+	else if (defaulted != DW_DEFAULTED_in_class)
+		reader->body->copying = COPYING_SPECIAL;
+	else if (name[0] != '~')
+		reader->has_usable_copy = true;
+}
+
+static void read_child(struct reader *reader, Dwarf_Die *child, Dwarf_Die *parent)
+{
+	switch (dwarf_tag(child)) {
+	case DW_TAG_member:
+	case DW_TAG_inheritance:
+	case DW_TAG_formal_parameter:
+		add_member(reader, child);
+		break;
+	case DW_TAG_unspecified_parameters:
+		reader->body->is_variadic = true;
+		break;
+	case DW_TAG_enumerator:
+		add_enumerator(reader, child);
+		break;
+	case DW_TAG_variant_part:
+		add_variants(reader, child);
+		break;
+	case DW_TAG_template_type_parameter:
+		ARENA_PUSH(reader->arena, &reader->body->arguments,
+			   dwarf_type_of(reader->types, child));
+		break;
+	case DW_TAG_subprogram:
+		weigh_method(reader, child, dwarf_diename(parent));
+		break;
+	default:
+		break;
+	}
+}
+
+const struct type_body *dwarf_type_body(struct dwarf_types *types, struct arena *arena,
+					const struct type *type, Dwarf_Die *die)
+{
+	struct type_body *body = ARENA_MAKE(arena, struct type_body, .copying = COPYING_BY_MEMBERS);
+	struct reader reader = { .types = types, .arena = arena, .type = type, .body = body };
+	uint64_t convention;
+
+	FOR_EACH_CHILD(child, die)
+	read_child(&reader, &child, die);
+	if (reader.has_deleted_copy && !reader.has_usable_copy)
+		body->copying = COPYING_SPECIAL;
+	if (die_number(die, DW_AT_calling_convention, &convention))
+		body->copying =
+			convention == DW_CC_pass_by_reference ? COPYING_SPECIAL : COPYING_TRIVIAL;
+	return body;
+}

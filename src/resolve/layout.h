@@ -1,0 +1,31 @@
+/* A type as calling conventions see it: a size, an alignment and the scalars inside. */
+#pragma once
+
+#include "types/type.h"
+
+enum scalar_class {
+	SCALAR_INTEGER,
+	SCALAR_FLOAT,
+	SCALAR_X87,
+	SCALAR_VECTOR,
+};
+
+struct scalar {
+	enum scalar_class class;
+	uint64_t offset, size; /* in bytes; never empty, and inside the whole */
+};
+
+struct layout {
+	uint64_t size, alignment;
+	struct scalar scalars[48];
+	size_t count;
+	bool is_crowded;      /* there are more scalars than fit above */
+	bool is_scalar;	      /* or a complex number */
+	bool is_misaligned;   /* packed */
+	bool is_special;      /* a C++ class that cannot be copied bit by bit */
+	bool has_array;	      /* of more than one element */
+	bool has_wide_scalar; /* of more than 8 bytes */
+};
+
+/* False if some part of the type is not known. */
+bool layout_of(const struct type *type, struct layout *layout);
