@@ -206,6 +206,14 @@ const struct expr *place_read(struct expr_builder *builder, const struct place *
 	return expr_extend(builder, read_bits(builder, place, bit_size), bit_size, is_signed);
 }
 
+bool place_has_gap(const struct place *place)
+{
+	for (size_t i = 0; i < place->piece_count; i++)
+		if (place_has_gap(place->pieces[i].place))
+			return true;
+	return place->kind == PLACE_UNAVAILABLE;
+}
+
 const struct expr *place_address(struct expr_builder *builder, const struct place *place)
 {
 	if (place->kind == PLACE_UNAVAILABLE || (place->kind == PLACE_MEMORY && !place->bit_offset))

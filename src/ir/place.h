@@ -57,6 +57,9 @@ const struct place *place_part(struct expr_builder *builder, const struct place 
 const struct expr *place_read(struct expr_builder *builder, const struct place *place,
 			      unsigned bit_size, bool is_signed);
 
+/* Whether a place, or any of its pieces, is unavailable. */
+bool place_has_gap(const struct place *place);
+
 /* The address of a place; unavailable unless it starts at a byte of memory. */
 const struct expr *place_address(struct expr_builder *builder, const struct place *place);
 

@@ -22,6 +22,7 @@ struct module {
 
 	struct symbols *symbols;
 	struct debuginfo *debuginfo;
+	struct dwarf_types *types;
 	struct frame_table *frames;
 	struct table sources; /* by the path in the debug info */
 

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "btf/btf_types.h"
+#include "dwarf/types.h"
 #include "module/debuginfod.h"
 #include "module/internal.h"
 #include "unwind/frame_table.h"
@@ -59,6 +60,7 @@ void module_close(struct module *module)
 		return;
 	if (module->frames)
 		frame_table_destroy(module->frames);
+	dwarf_types_free(module->types);
 	debuginfo_close(module->debuginfo);
 	btf_types_close(module->btf);
 	symbols_free(module->symbols);
@@ -133,6 +135,13 @@ struct debuginfo *module_debuginfo(struct module *module)
 static struct object *detached_file_for_frames(void *module)
 {
 	return module_detached_file(module);
+}
+
+struct dwarf_types *module_types(struct module *module)
+{
+	if (!module->types && module_debuginfo(module))
+		module->types = dwarf_types_create(module->debuginfo, module_arch(module));
+	return module->types;
 }
 
 struct frame_table *module_frames(struct module *module)

@@ -8,6 +8,7 @@
 #include "object/symbols.h"
 
 struct debuginfo;
+struct dwarf_types;
 struct frame_table;
 
 /* Where files are sought. It must outlive the modules that are opened with it. */
@@ -56,6 +57,9 @@ struct object *module_shared_debug_object(struct module *module);
 
 /* NULL if there is none. Opening it inflates sections, so ask the symbols first. */
 struct debuginfo *module_debuginfo(struct module *module);
+
+/* The types in its DWARF; NULL if there is none. */
+struct dwarf_types *module_types(struct module *module);
 
 /* Adds to the error's hint where debug info was sought and what to install, and returns it. */
 struct error *module_explain_missing_debuginfo(struct module *module, struct error *error);

@@ -1,4 +1,18 @@
 sources += files(
   'abi.c',
+  'access.c',
+  'arithmetic.c',
+  'atoms.c',
+  'dwarf_entry.c',
+  'dwarf_frame.c',
+  'dwarf_source.c',
+  'evaluate.c',
   'layout.c',
+  'lower.c',
+  'name_source.c',
+  'operand.c',
+  'presenters.c',
+  'shapes.c',
+  'show.c',
+  'string_match.c',
 )

@@ -101,6 +101,7 @@ struct type {
 	bool is_vector;	     /* an array that is passed in a vector register */
 	bool is_extended;    /* a float in the x87's format */
 	bool is_complex;
+	bool is_tuple; /* a struct whose members can be indexed */
 
 	struct type_source *source;   /* may be NULL */
 	const struct type_body *body; /* where there is no source; may be NULL */

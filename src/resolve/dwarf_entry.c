@@ -1,0 +1,351 @@
+#include "resolve/dwarf_entry.h"
+
+#include "base/memory.h"
+#include "dwarf/attributes.h"
+#include "resolve/abi.h"
+
+struct entry_parameter {
+	const struct declaration *declaration;
+	struct location location;
+};
+
+struct entry_facts {
+	enum compiler {
+		COMPILER_GCC,
+		COMPILER_CLANG,
+		COMPILER_OTHER,
+	} compiler;
+	bool is_optimized;
+	uint64_t entry;
+	struct abi abi; /* with no convention if the function has one of its own */
+	struct signature signature;
+	VECTOR(struct entry_parameter) parameters;
+	const struct place **by_convention; /* NULL unless the function surely keeps to it */
+};
+
+bool dwarf_entry_is_result(const struct dwarf_frame *frame, struct declaration *declaration)
+{
+	return frame->language == LANGUAGE_GO && declaration->is_parameter &&
+	       die_flag(&declaration->die, DW_AT_variable_parameter);
+}
+
+/* Go's results as the members of one struct, which needs no padding since it is never in memory. */
+static const struct type *go_results(struct dwarf_frame *frame)
+{
+	struct arena *arena = frame->point.builder->arena;
+	struct type_body *body = ARENA_NEW(arena, struct type_body);
+	struct type *tuple = ARENA_MAKE(arena, struct type, .kind = TYPE_STRUCT,
+					.language = LANGUAGE_GO, .is_tuple = true, .body = body);
+	struct member_path earlier;
+
+	FOR_EACH(declaration, &frame->scope.declarations) {
+		const char *name = declaration->name ? declaration->name : "_";
+		const struct type *type;
+
+		name += name[0] == '~';
+		/* A function that defers has its results listed twice. */
+		if (!dwarf_entry_is_result(frame, declaration) ||
+		    (name[0] != '_' && type_find_member(tuple, name, &earlier)))
+			continue;
+		type = dwarf_type_of(frame->types, &declaration->die);
+		ARENA_PUSH(arena, &body->members,
+			   (struct member){ name, type, .bit_offset = 8 * tuple->size });
+		tuple->size += type_size(type);
+	}
+	return tuple;
+}
+
+static void read_signature(struct dwarf_frame *frame, struct entry_facts *facts)
+{
+	struct arena *arena = frame->point.builder->arena;
+
+	facts->signature.language = frame->language;
+	facts->signature.result = frame->language == LANGUAGE_GO
+					  ? go_results(frame)
+					  : dwarf_type_of(frame->types, &frame->function);
+	FOR_EACH(declaration, &frame->scope.declarations) {
+		struct entry_parameter parameter = { .declaration = declaration };
+
+		/* Each variant of a C++ constructor takes only some of its hidden parameters. */
+		if (!declaration->is_parameter || dwarf_entry_is_result(frame, declaration) ||
+		    (!declaration->is_concrete && die_flag(&declaration->die, DW_AT_artificial) &&
+		     facts->parameters.count > 0))
+			continue;
+		ARENA_PUSH(
+			arena, &facts->signature.parameters,
+			dwarf_frame_describe(frame, &declaration->die, &parameter.location).type);
+		ARENA_PUSH(arena, &facts->parameters, parameter);
+	}
+}
+
+/* gcc records its flags. */
+static bool flags_optimize(const char *producer)
+{
+	bool optimizes = false;
+
+	for (const char *flag = producer; (flag = strstr(flag, " -O")); flag++)
+		optimizes = flag[3] != '0';
+	return optimizes;
+}
+
+static bool has_frame_slot(struct dwarf_frame *frame)
+{
+	FOR_EACH(declaration, &frame->scope.declarations) {
+		struct location location = dwarf_location(&frame->point, &declaration->die, 0);
+
+		if (location.kind == LOCATION_SINGLE && location.frame_base)
+			return true;
+	}
+	return false;
+}
+
+static bool is_optimized(struct dwarf_frame *frame, const struct entry_facts *facts,
+			 const char *producer)
+{
+	FOR_EACH(parameter, &facts->parameters)
+		if (parameter->declaration->name &&
+		    parameter->location.place->kind == PLACE_VALUE &&
+		    (facts->compiler != COMPILER_GCC ||
+		     parameter->location.kind == LOCATION_LISTED))
+			return true;
+	if (facts->compiler == COMPILER_GCC)
+		return flags_optimize(producer);
+	if (facts->compiler == COMPILER_CLANG)
+		return dwarf_hasattr(&frame->function, DW_AT_call_all_calls) ||
+		       dwarf_hasattr(&frame->function, DW_AT_GNU_all_call_sites);
+	return !has_frame_slot(frame);
+}
+
+/*
+ * gcc renames a function whose signature it changes. LLVM changes any that no other module can
+ * call, and says nothing.
+ */
+static bool keeps_signature(const struct dwarf_frame *frame, const struct entry_facts *facts)
+{
+	const struct symbol *symbol;
+
+	if (frame->site->is_clone)
+		return false;
+	if (facts->compiler == COMPILER_GCC || frame->language == LANGUAGE_GO ||
+	    !facts->is_optimized)
+		return true;
+	symbol = symbols_at(module_symbols(frame->site->module), facts->entry);
+	return symbol && symbol->is_global;
+}
+
+struct frame_use {
+	const struct arch *arch;
+	bool found;
+};
+
+static bool note_frame_register(void *closure, const struct expr *node)
+{
+	struct frame_use *use = closure;
+
+	use->found |= node->kind == EXPR_REGISTER && (node->number == use->arch->stack_pointer ||
+						      node->number == use->arch->frame_pointer);
+	return true;
+}
+
+/* Of the whole stack, only the caller's part is filled in. */
+static bool is_valid_at_entry(const struct dwarf_frame *frame, const struct place *place,
+			      bool from_frame_address)
+{
+	struct frame_use use = { .arch = frame->point.arch };
+	const struct expr *address = place->expr;
+	int64_t offset;
+
+	for (size_t i = 0; i < place->piece_count; i++)
+		if (!is_valid_at_entry(frame, place->pieces[i].place, from_frame_address))
+			return false;
+	if (!address)
+		return !place->target ||
+		       is_valid_at_entry(frame, place->target, from_frame_address);
+	expr_visit(address, note_frame_register, &use);
+	if (!use.found)
+		return true;
+	address = expr_split_offset(address, &offset);
+	if (address->kind == EXPR_LOAD)
+		address = expr_split_offset(address->operands[0], &offset);
+	return from_frame_address && address->kind == EXPR_REGISTER &&
+	       offset >= (int64_t)use.arch->call_pushes;
+}
+
+static bool is_reliable(const struct dwarf_frame *frame, const struct entry_facts *facts,
+			const struct location *location)
+{
+	if (location->kind == LOCATION_NONE || location->place->kind == PLACE_UNAVAILABLE)
+		return false;
+	/* Without optimization, a register or a slot is the parameter's home, not its origin. */
+	if (location->kind == LOCATION_SINGLE &&
+	    (!facts->is_optimized || (location->place->kind == PLACE_MEMORY &&
+				      facts->compiler == COMPILER_OTHER && location->frame_base)))
+		return false;
+	return is_valid_at_entry(frame, location->place, location->uses_frame_address);
+}
+
+/* An attribute such as ms_abi leaves no trace in gcc's DWARF but the places of the parameters. */
+static bool contradicts(const struct dwarf_frame *frame, const struct entry_facts *facts,
+			const struct location *location, const struct place *expected)
+{
+	const struct place *place = location->place;
+	bool is_register = place->kind == PLACE_VALUE && place->expr->kind == EXPR_REGISTER;
+
+	if (!expected || !expected->expr || facts->compiler != COMPILER_GCC)
+		return false;
+	if (is_register)
+		return is_reliable(frame, facts, location) && place->expr != expected->expr;
+	return place->kind == PLACE_MEMORY && location->uses_frame_address &&
+	       is_valid_at_entry(frame, place, true) && place->expr != expected->expr;
+}
+
+static void apply_convention(struct dwarf_frame *frame, struct entry_facts *facts)
+{
+	const char *name = dwarf_diename(&frame->function);
+	const struct place **places;
+
+	if (!facts->abi.convention || frame->language == LANGUAGE_RUST ||
+	    frame->language == LANGUAGE_OTHER || !keeps_signature(frame, facts) ||
+	    facts->abi.convention->is_often_overridden)
+		return;
+	/* Go's generic functions take a dictionary that is not among their parameters. */
+	if (frame->language == LANGUAGE_GO && name && strchr(name, '['))
+		return;
+	places = ARENA_ARRAY(frame->point.builder->arena, const struct place *,
+			     facts->parameters.count);
+	abi_locate_parameters(&facts->abi, &facts->signature, places);
+	for (size_t i = 0; i < facts->parameters.count; i++)
+		if (contradicts(frame, facts, &facts->parameters.items[i].location, places[i]))
+			return;
+	facts->by_convention = places;
+}
+
+static struct entry_facts *facts_of(struct dwarf_frame *frame)
+{
+	const struct code_point *point = &frame->point;
+	const char *producer = debuginfo_unit_of(point->debuginfo, &frame->function)->producer;
+	uint64_t convention = DW_CC_normal;
+	struct entry_facts *facts = frame->entry;
+
+	if (facts)
+		return facts;
+	facts = frame->entry =
+		ARENA_MAKE(point->builder->arena, struct entry_facts, .compiler = COMPILER_OTHER,
+			   .abi = { .builder = point->builder, .space = point->space });
+	if (string_starts_with(producer, "GNU "))
+		facts->compiler = COMPILER_GCC;
+	else if (strstr(producer, "clang") && frame->language != LANGUAGE_RUST)
+		facts->compiler = COMPILER_CLANG;
+	debuginfo_entry(point->debuginfo, &frame->function, &facts->entry);
+	die_number(&frame->function, DW_AT_calling_convention, &convention);
+	if (convention == DW_CC_normal || convention == DW_CC_program)
+		facts->abi.convention = convention_of(point->arch, frame->language == LANGUAGE_GO);
+	read_signature(frame, facts);
+	facts->is_optimized = is_optimized(frame, facts, producer);
+	if (frame->is_at_entry)
+		apply_convention(frame, facts);
+	return facts;
+}
+
+/* Whether the convention knows better than a location that is itself valid at the entry. */
+static bool prefers_convention(const struct entry_facts *facts, const struct location *location,
+			       const struct place *by_convention)
+{
+	/* Only gcc keeps the location that holds before a first statement changes the parameter. */
+	return facts->compiler != COMPILER_GCC && by_convention->kind != PLACE_UNAVAILABLE &&
+	       location->kind != LOCATION_CONSTANT;
+}
+
+void dwarf_entry_parameter(struct dwarf_frame *frame, const struct declaration *declaration,
+			   struct variable *variable)
+{
+	const struct entry_facts *facts = facts_of(frame);
+	const struct location *location = NULL;
+	const struct place *by_convention = NULL;
+	bool is_missing, is_stored_later;
+
+	for (size_t i = 0; i < facts->parameters.count; i++) {
+		if (facts->parameters.items[i].declaration == declaration) {
+			location = &facts->parameters.items[i].location;
+			by_convention = facts->by_convention ? facts->by_convention[i] : NULL;
+		}
+	}
+	if (!location)
+		return;
+	if (is_reliable(frame, facts, location) &&
+	    !(by_convention && prefers_convention(facts, location, by_convention)))
+		return;
+	/* LLVM's callers need not pass an argument that is never used. */
+	if (location->kind == LOCATION_NONE && facts->compiler == COMPILER_CLANG)
+		return;
+	is_missing = location->place->kind == PLACE_UNAVAILABLE;
+	is_stored_later = !facts->is_optimized && location->kind != LOCATION_NONE;
+	if (by_convention && !(is_stored_later && place_has_gap(by_convention))) {
+		variable->place = by_convention;
+		return;
+	}
+	variable->needs_prologue = is_stored_later;
+	if (!is_missing)
+		variable->place = place_unavailable(frame->point.builder, FRAME_NOT_READY);
+}
+
+/* LLVM's frame base is a plain register, which means the frame only in the function's body. */
+static bool frame_base_is_set(struct dwarf_frame *frame, const struct location *location)
+{
+	const struct code_point *point = &frame->point;
+	const struct expr *base = location->frame_base;
+	int64_t offset;
+
+	if (location->uses_frame_address || base->kind != EXPR_REGISTER ||
+	    base->number != point->arch->frame_pointer)
+		return true;
+	return expr_split_offset(point->frame_address(point, point->address), &offset) !=
+	       expr_register(point->builder, point->arch->stack_pointer);
+}
+
+bool dwarf_entry_frame_is_ready(struct dwarf_frame *frame, const struct location *location)
+{
+	const struct site *site = frame->site;
+	struct function_extent extent;
+
+	if (location->kind != LOCATION_SINGLE || !location->frame_base || site->kind == SITE_ENTRY)
+		return true;
+	if (frame->is_at_entry ||
+	    (site->kind == SITE_INSTRUCTION && !frame_base_is_set(frame, location)))
+		return false;
+	if (frame->is_inlined || facts_of(frame)->is_optimized ||
+	    !site_function_extent(frame->point.builder->arena, site->module, site->address,
+				  &extent))
+		return true;
+	return !range_contains((struct range){ extent.entry, extent.body }, site->address);
+}
+
+bool dwarf_entry_result(struct dwarf_frame *frame, struct variable *result)
+{
+	struct expr_builder *builder = frame->point.builder;
+	const struct entry_facts *facts;
+	const struct type_body *results;
+
+	if (!frame->point.function || frame->language == LANGUAGE_OTHER)
+		return false;
+	if (frame->is_inlined) {
+		*result = (struct variable){ .type = dwarf_type_of(frame->types, &frame->copy),
+					     .place = place_unavailable(
+						     builder, "an inlined copy leaves no result") };
+		return true;
+	}
+	facts = facts_of(frame);
+	*result = (struct variable){ .type = facts->signature.result };
+	if (!facts->abi.convention)
+		result->place =
+			place_unavailable(builder, "the function has a convention of its own");
+	else if (!keeps_signature(frame, facts))
+		result->place = place_unavailable(
+			builder, "the compiler may have dropped or moved this function's result");
+	else
+		result->place = abi_locate_result(&facts->abi, &facts->signature);
+	results = type_body(result->type);
+	if (result->type->is_tuple && results->members.count < 2)
+		result->type = results->members.count ? results->members.items[0].type : &type_void;
+	return true;
+}
