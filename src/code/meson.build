@@ -1,5 +1,6 @@
 sources += files(
   'exits.c',
+  'flow.c',
   'listing.c',
   'slide.c',
 )

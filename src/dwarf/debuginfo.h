@@ -90,3 +90,7 @@ void debuginfo_scopes_at(struct debuginfo *debuginfo, uint64_t address, struct d
 
 /* The DIE itself and all that it is nested in. */
 void debuginfo_scopes_of(struct debuginfo *debuginfo, Dwarf_Die *die, struct dies *scopes);
+
+/* Appends to a heap vector the copies inlined into a function, each before those inside it. */
+void debuginfo_inlined_copies(struct debuginfo *debuginfo, Dwarf_Die *function,
+			      struct dies *copies);

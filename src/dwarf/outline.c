@@ -67,12 +67,42 @@ static void add_with_parents(const struct unit *unit, uint32_t entry, struct die
 			VECTOR_PUSH(scopes, die);
 }
 
+/* How many entries come before an offset. */
+static size_t entries_before(const struct outline *outline, uint64_t offset)
+{
+	size_t low = 0, high = outline->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (outline->entries[middle].offset < offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+void debuginfo_inlined_copies(struct debuginfo *debuginfo, Dwarf_Die *function, struct dies *copies)
+{
+	struct unit *unit = unit_of_die(debuginfo, function);
+	const struct outline *outline = outline_of(debuginfo, unit);
+	size_t first = entries_before(outline, debuginfo_offset(debuginfo, function) - unit->id);
+	Dwarf_Die die;
+
+	for (size_t i = first + 1;
+	     i < outline->count && outline->entries[i].offset < outline->entries[first].end; i++)
+		if (outline->entries[i].has_code &&
+		    unit_die_at(unit, outline->entries[i].offset, &die) &&
+		    dwarf_tag(&die) == DW_TAG_inlined_subroutine)
+			VECTOR_PUSH(copies, die);
+}
+
 void debuginfo_scopes_of(struct debuginfo *debuginfo, Dwarf_Die *die, struct dies *scopes)
 {
 	struct unit *unit = unit_of_die(debuginfo, die);
 	const struct outline *outline;
 	uint64_t offset;
-	size_t low = 0;
 	uint32_t parent;
 	Dwarf_Die self = *die; /* it may be one of `scopes` */
 
@@ -82,15 +112,7 @@ void debuginfo_scopes_of(struct debuginfo *debuginfo, Dwarf_Die *die, struct die
 		return;
 	outline = outline_of(debuginfo, unit);
 	offset = debuginfo_offset(debuginfo, &self) - unit->id;
-	for (size_t high = outline->count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (outline->entries[middle].offset < offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	parent = low ? (uint32_t)low - 1 : NO_PARENT;
+	parent = (uint32_t)entries_before(outline, offset) - 1; /* with none, NO_PARENT */
 	while (parent != NO_PARENT && outline->entries[parent].end <= offset)
 		parent = outline->entries[parent].parent;
 	add_with_parents(unit, parent, scopes);

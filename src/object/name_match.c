@@ -126,17 +126,29 @@ static const char *last_component(const char *name)
 	return name;
 }
 
-bool name_has_parameters(const char *typed)
+static bool has_parameters(const char *typed)
 {
 	const char *close = strrchr(typed, ')');
 
 	return close && !strpbrk(close, ".:>") && !string_ends_with(typed, "operator()");
 }
 
+const char *name_without_parameters(struct arena *arena, const char *typed)
+{
+	const char *at = has_parameters(typed) ? strrchr(typed, ')') : typed;
+
+	for (int depth = 0; at > typed; at--) {
+		depth += (*at == ')') - (*at == '(');
+		if (depth == 0)
+			return arena_substring(arena, typed, (size_t)(at - typed));
+	}
+	return NULL;
+}
+
 const char *name_identifier(struct arena *arena, const char *typed)
 {
 	const char *last = last_component(typed);
-	size_t length = strcspn(last, name_has_parameters(typed) ? "<[( " : "<[");
+	size_t length = strcspn(last, has_parameters(typed) ? "<[( " : "<[");
 
 	return is_operator(last) || *last == '{' || length == 0
 		       ? NULL

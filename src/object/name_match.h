@@ -16,8 +16,8 @@ enum name_match {
 enum name_match name_match(const char *typed, const char *name);
 enum name_match name_match_glob(const char *glob, const char *name);
 
-/* Whether it ends with a list of parameters, as `put(int)` does and `operator()` does not. */
-bool name_has_parameters(const char *typed);
+/* `put` for `put(int) const`. NULL if it ends with no parameters, as `operator()` does. */
+const char *name_without_parameters(struct arena *arena, const char *typed);
 
 /*
  * What DWARF calls the thing, less any template arguments: `put` for `app::Store<int>::put(int)`.

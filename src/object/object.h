@@ -93,3 +93,6 @@ bool object_offset_to_address(const struct object *object, uint64_t offset, uint
 
 /* The file's contents from a link-time address to the end of its segment; empty if none. */
 struct bytes object_bytes_at(const struct object *object, uint64_t address);
+
+/* The link-time address that the word at an address points to, once the loader has relocated it. */
+uint64_t object_pointer_at(const struct object *object, uint64_t address);

@@ -84,6 +84,25 @@ bool object_relocation(const struct object *object, const struct object_section 
 	return true;
 }
 
+uint64_t object_pointer_at(const struct object *object, uint64_t address)
+{
+	struct cursor word =
+		cursor_over(object_bytes_at(object, address), object_is_big_endian(object));
+	uint64_t stored = cursor_unsigned(&word, object->arch->address_size);
+	GElf_Rela entry;
+	GElf_Sym symbol;
+
+	FOR_EACH(table, &object->sections)
+		for (size_t i = 0; (table->header.sh_flags & SHF_ALLOC) &&
+				   object_relocation(object, table, i, &entry);
+		     i++)
+			if (entry.r_offset == address &&
+			    gelf_getsym(object_table(object, table->header.sh_link),
+					(int)GELF_R_SYM(entry.r_info), &symbol))
+				return symbol.st_value + (uint64_t)entry.r_addend ?: stored;
+	return stored;
+}
+
 static size_t relocation_size(const struct object *object, uint64_t type)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(absolute_relocations); i++)

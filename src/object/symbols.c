@@ -326,3 +326,19 @@ const struct symbol *symbols_named(struct symbols *symbols, const char *name)
 	*known = best ? (void *)best : &symbols->list;
 	return best;
 }
+
+bool symbols_imports(struct symbols *symbols, const char *name)
+{
+	const struct object *object = symbols->object;
+	const struct object_section *table = object_find_section(object, ".dynsym");
+	Elf_Data *entries =
+		table ? object_table(object, (size_t)(table - object->sections.items)) : NULL;
+	GElf_Sym entry;
+
+	for (int i = 1; entries && gelf_getsym(entries, i, &entry); i++)
+		if (entry.st_shndx == SHN_UNDEF &&
+		    strcmp(elf_strptr(object->elf, table->header.sh_link, entry.st_name) ?: "",
+			   name) == 0)
+			return true;
+	return false;
+}

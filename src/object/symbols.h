@@ -55,3 +55,6 @@ const struct symbol *symbols_at(struct symbols *symbols, uint64_t address);
 
 /* The symbol of exactly this name that a linker would choose, or NULL. */
 const struct symbol *symbols_named(struct symbols *symbols, const char *name);
+
+/* Whether the module takes a symbol of this name from another. */
+bool symbols_imports(struct symbols *symbols, const char *name);

@@ -317,7 +317,9 @@ bool dwarf_entry_frame_is_ready(struct dwarf_frame *frame, const struct location
 	    !site_function_extent(frame->point.builder->arena, site->module, site->address,
 				  &extent))
 		return true;
-	return !range_contains((struct range){ extent.entry, extent.body }, site->address);
+	return !range_contains(
+		(struct range){ extent.entry, site_function_body(site->module, &extent) },
+		site->address);
 }
 
 bool dwarf_entry_result(struct dwarf_frame *frame, struct variable *result)

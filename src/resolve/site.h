@@ -2,6 +2,7 @@
 #pragma once
 
 #include "module/module.h"
+#include "object/notes.h"
 #include "spec/spec.h"
 
 enum site_kind {
@@ -24,7 +25,8 @@ struct site {
 	/*
 	 * The offset of the DIE of the innermost function or inlined copy that the point means, for
 	 * debuginfo_die(). It is 0 where no debug info covers the site, or none was needed to find
-	 * it: names are then looked up from the address.
+	 * it: names are then looked up from the address. Where it is not known which copy a
+	 * statement belongs to, it is the function's declaration or the unit, which place no local.
 	 */
 	uint64_t scope;
 
@@ -32,6 +34,8 @@ struct site {
 
 	/* Which of the line table's rows at the address is meant, for gcc's location views. */
 	unsigned view;
+
+	const struct marker *marker; /* of a SITE_MARKER */
 };
 
 struct sites {
@@ -59,10 +63,12 @@ MUST_CHECK struct error *sites_explain_none(struct module *const *modules, size_
 /* The out-of-line function around a site. */
 struct function_extent {
 	uint64_t entry;
-	uint64_t body;	      /* the end of its prologue by the line table; else `entry` */
 	struct ranges ranges; /* all of its code, cold parts too; in the arena */
 };
 
 /* False if neither the debug info, the symbols nor the CFI know a function at `address`. */
 bool site_function_extent(struct arena *arena, struct module *module, uint64_t address,
 			  struct function_extent *extent);
+
+/* The end of the function's prologue, by the line table; else its entry. */
+uint64_t site_function_body(struct module *module, const struct function_extent *extent);

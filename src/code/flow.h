@@ -1,0 +1,35 @@
+/* The order in which a function's instructions can run, with every loop taken once. */
+#pragma once
+
+#include "code/code.h"
+
+struct flow_graph;
+
+/* The code must outlive the graph. */
+struct flow_graph *flow_graph_create(struct code *code);
+void flow_graph_free(struct flow_graph *graph);
+
+/* A number that is lower than that of every instruction that follows this one; 0 if unknown. */
+size_t flow_order(struct flow_graph *graph, uint64_t address);
+
+/* Says whether to go on past an instruction. */
+typedef bool flow_visitor(void *closure, uint64_t address);
+
+/* Visits, once each, the instructions that can follow the one at `address`. */
+void flow_visit(struct flow_graph *graph, uint64_t address, flow_visitor *visit, void *closure);
+
+/* An address that a function computes, or loads from a fixed place. */
+struct code_constant {
+	uint64_t address;
+	bool is_loaded; /* the function wants the word at the address */
+};
+
+struct code_constants {
+	VECTOR_OF(struct code_constant);
+};
+
+/* Appends them to a heap vector, the targets of its calls and of its jumps to others left out. */
+void code_constants(struct code *code, struct code_constants *constants);
+
+/* Appends to a heap vector the functions that it calls, or jumps to, directly. */
+void code_callees(struct code *code, struct code_constants *callees);

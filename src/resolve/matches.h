@@ -1,0 +1,40 @@
+/* The functions of a module that a name means, from its symbols and its debug info together. */
+#pragma once
+
+#include "module/module.h"
+#include "object/name_match.h"
+
+struct function_pattern {
+	const char *name; /* it may end with a symbol's @VERSION or @@VERSION */
+	bool is_glob;
+	const char *file; /* may be NULL */
+	bool no_inlines;
+	bool needs_dies; /* read the debug info even where the symbols would do */
+};
+
+/* One copy of a function's code. */
+struct match {
+	const char *name;	     /* as in the source; the module's */
+	const char *linkage_name;    /* may be NULL */
+	const struct symbol *symbol; /* may be NULL, and is for an inlined copy */
+	uint64_t die;		     /* may be 0 for an out-of-line copy */
+	uint64_t address;	     /* of an out-of-line copy */
+	bool is_inlined;
+	bool is_secondary; /* a call gets here only through another copy */
+	enum name_match quality;
+};
+
+struct matches {
+	VECTOR_OF(struct match);
+};
+
+/*
+ * Fills an empty heap vector: the out-of-line copies by address, then the inlined ones. A name
+ * without its namespaces counts only where no function has it as its whole name, and the module
+ * does not take one of that name from a library. An address is there once for each of its names.
+ */
+void matches_find(struct module *module, const struct function_pattern *pattern,
+		  struct matches *matches);
+
+/* An address in the function that holds the copy. False if the linker discarded that. */
+bool match_address(struct module *module, const struct match *match, uint64_t *address);
