@@ -3,9 +3,10 @@
 #include "base/suggest.h"
 #include "cli/command.h"
 
-extern const struct command command_help;
+extern const struct command command_help, command_script;
 
 const struct command *const commands[] = {
+	&command_script,
 	&command_help,
 	NULL,
 };

@@ -6,4 +6,6 @@ cli_sources = files(
   'main.c',
   'option_values.c',
   'options.c',
+  'reading.c',
+  'script.c',
 )

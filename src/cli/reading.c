@@ -1,10 +1,14 @@
 #include "cli/reading.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/memory.h"
 #include "base/units.h"
+#include "stack/bundle.h"
 
 #define DEFAULT_RECORDING "perf.data"
 
@@ -104,6 +108,68 @@ static const char *default_path(void)
 	return DEFAULT_RECORDING;
 }
 
+/* Copies a stream into a file that has no name, and so is gone however we end. */
+static struct error *spool(int input, const char *name, FILE **file)
+{
+	const char *folder = getenv("TMPDIR") ?: P_tmpdir;
+	int copy = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR), code = 0;
+	AUTO_FREE char *buffer = memory_allocate(WRITER_BATCH_SIZE, 1);
+	ssize_t size = 0;
+
+	*file = copy < 0 ? tmpfile() : fdopen(copy, "r");
+	if (!*file)
+		return error_system(errno, "cannot make a temporary file in %s", folder);
+	while (!code && (size = TEMP_FAILURE_RETRY(read(input, buffer, WRITER_BATCH_SIZE))) > 0)
+		code = descriptor_write(fileno(*file), buffer, (size_t)size);
+	if (code)
+		return error_system(code, "cannot keep a copy of %s in %s", name, folder);
+	return size < 0 ? error_system(errno, "cannot read %s", name) : NULL;
+}
+
+/* Leaves `file` NULL for what only replay_open() need see, or can explain. */
+static struct error *open_file(struct reading *reading, const char *path, const char *name,
+			       bool needs_file)
+{
+	bool is_input = strcmp(path, "-") == 0;
+	AUTO_CLOSE int descriptor = -1;
+	struct stat status;
+
+	if ((is_input ? fstat(STDIN_FILENO, &status) : stat(path, &status)) < 0 ||
+	    S_ISDIR(status.st_mode) || S_ISCHR(status.st_mode) ||
+	    !(S_ISREG(status.st_mode) || needs_file || is_input))
+		return NULL;
+	descriptor = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+			      : open(path, O_RDONLY | O_CLOEXEC);
+	if (descriptor < 0)
+		return error_system(errno, "cannot open %s", name);
+	if (S_ISREG(status.st_mode)) {
+		reading->file = fdopen(descriptor, "r");
+		descriptor = reading->file ? -1 : descriptor;
+	} else if (needs_file || bundle_is_in_pipe(descriptor)) {
+		TRY(spool(descriptor, name, &reading->file));
+	}
+	return NULL;
+}
+
+static struct error *open_replay(struct reading *reading, const struct reading_settings *settings,
+				 struct notifier *notifier)
+{
+	const char *path = settings->path ?: default_path();
+	const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+	struct stat status;
+
+	TRY(open_file(reading, path, name, settings->needs_file));
+	if (!reading->file)
+		return replay_open(path, notifier, &reading->replay);
+	if (fstat(fileno(reading->file), &status) < 0)
+		return error_system(errno, "cannot read %s", name);
+	TRY(bundle_open(name, fileno(reading->file), &reading->bundle));
+	reading->part = reading->bundle ? reading->bundle->recording
+					: (struct range){ 0, (uint64_t)status.st_size };
+	return replay_open_part(name, fileno(reading->file), reading->part, notifier,
+				&reading->replay);
+}
+
 struct error *reading_open(struct reading *reading, struct reading_settings *settings,
 			   const struct invocation *invocation, bool wants_lines)
 {
@@ -112,8 +178,7 @@ struct error *reading_open(struct reading *reading, struct reading_settings *set
 	TRY(search_prepare(&settings->search, invocation));
 	if (settings->vdso && access(settings->vdso, R_OK) != 0)
 		return error_system(errno, "--vdso %s", settings->vdso);
-	error = replay_open(settings->path ?: default_path(), invocation->notifier,
-			    &reading->replay);
+	error = open_replay(reading, settings, invocation->notifier);
 	if (error && !settings->path)
 		return error_hint(error,
 				  "name a recording with -i, or make one with 'dwarftap record'");
@@ -121,6 +186,8 @@ struct error *reading_open(struct reading *reading, struct reading_settings *set
 	reading->options = (struct replay_options){
 		.tracker = tracker_create(&(struct tracker_options){
 			.search = &settings->search.paths,
+			.bundle = reading->bundle,
+			.vmlinux = settings->search.vmlinux,
 			.vdso = settings->vdso,
 			.no_inline = settings->no_inline,
 			.no_lines = !wants_lines,
@@ -136,12 +203,17 @@ struct error *reading_run(struct reading *reading, struct sink *sink)
 	struct error *error = replay_run(reading->replay, &reading->options, sink);
 
 	sink_destroy(&sink);
+	if (!error && !reading->options.innermost_only)
+		tracker_explain_ends(reading->options.tracker,
+				     replay_totals(reading->replay)->stack_ends);
 	return error;
 }
 
 void reading_close(struct reading *reading)
 {
 	replay_close(&reading->replay);
-	if (reading->options.tracker)
-		tracker_destroy(reading->options.tracker);
+	tracker_destroy(reading->options.tracker);
+	bundle_close(&reading->bundle);
+	if (reading->file)
+		fclose(reading->file);
 }

@@ -1,6 +1,8 @@
 /* What every command that reads a recording shares: its options, and opening and replaying it. */
 #pragma once
 
+#include <stdio.h>
+
 #include "cli/groups.h"
 #include "replay/replay.h"
 
@@ -10,6 +12,7 @@ struct reading_settings {
 	bool no_inline;
 	struct replay_filter filter;
 	struct search_settings search;
+	bool needs_file; /* no option: the command will read the recording's bytes too */
 };
 
 extern const struct option_group reading_options, selection_options;
@@ -26,6 +29,11 @@ extern const struct option_group reading_options, selection_options;
 struct reading {
 	struct replay *replay;
 	struct replay_options options; /* the command may add to these before it runs */
+
+	/* The recording is the bytes `part` of `file`, which for a pipe is NULL unless needed. */
+	FILE *file;
+	struct range part;
+	struct bundle *bundle;
 };
 
 /* `wants_lines` says whether anyone will look at the frames' files and lines. */

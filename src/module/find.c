@@ -117,6 +117,16 @@ static void add_in_perf_cache(struct candidates *candidates, struct bytes build_
 		add(candidates, join(candidates, cache ?: join(candidates, home, ".debug"), name));
 }
 
+void perf_cache_paths(struct arena *arena, const struct search_paths *search, struct bytes build_id,
+		      const char *file, struct strings *paths)
+{
+	CLEANUP(candidates_free) struct candidates candidates = { .search = search };
+
+	add_in_perf_cache(&candidates, build_id, file);
+	FOR_EACH(path, &candidates.paths)
+		ARENA_PUSH(arena, paths, arena_string(arena, *path));
+}
+
 bool build_ids_match(struct bytes recorded, struct bytes actual)
 {
 	size_t common = MIN(recorded.size, actual.size);

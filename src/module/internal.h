@@ -12,7 +12,7 @@ struct module {
 	const char *process_root; /* may be NULL */
 	struct object *object;
 
-	bool has_sought_debug_file, has_opened_debuginfo;
+	bool is_sealed, has_sought_debug_file, has_opened_debuginfo;
 	struct object *debug_file; /* detached; it may have only symbols */
 	struct object *shared_file;
 	struct strings sought, rejected; /* for messages */

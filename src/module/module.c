@@ -17,14 +17,31 @@ static struct object *shared_file(struct debuginfo_finder *finder, const char *p
 {
 	struct module *module = CONTAINER_OF(finder, struct module, finder);
 
-	return module->shared_file = find_shared_file(module, path, build_id);
+	if (!module->is_sealed)
+		module->shared_file = find_shared_file(module, path, build_id);
+	return module->shared_file;
+}
+
+static struct object *given_split_file(const struct module *module, const char *name,
+				       unsigned attempt)
+{
+	TABLE_FOR_EACH(entry, &module->split_files) {
+		const char *given = path_base_name(object_path(entry->value));
+
+		if ((string_ends_with(given, ".dwp") || strcmp(given, path_base_name(name)) == 0) &&
+		    attempt-- == 0)
+			return entry->value;
+	}
+	return NULL;
 }
 
 static struct object *split_file(struct debuginfo_finder *finder, const char *directory,
 				 const char *name, unsigned attempt)
 {
-	return find_split_file(CONTAINER_OF(finder, struct module, finder), directory, name,
-			       attempt);
+	struct module *module = CONTAINER_OF(finder, struct module, finder);
+
+	return module->is_sealed ? given_split_file(module, name, attempt)
+				 : find_split_file(module, directory, name, attempt);
 }
 
 struct module *module_from_object(struct object *object, const char *path,
@@ -52,6 +69,39 @@ struct error *module_open(const char *path, const struct search_paths *search,
 void module_set_process_root(struct module *module, const char *root)
 {
 	module->process_root = arena_string(&module->arena, root);
+}
+
+void module_list_companions(const struct module *module, struct companions *companions)
+{
+	if (module->debug_file)
+		VECTOR_PUSH(companions,
+			    (struct companion){ COMPANION_DETACHED, module->debug_file });
+	if (module->shared_file)
+		VECTOR_PUSH(companions,
+			    (struct companion){ COMPANION_SHARED, module->shared_file });
+	TABLE_FOR_EACH(entry, &module->split_files)
+		VECTOR_PUSH(companions, (struct companion){ COMPANION_SPLIT, entry->value });
+}
+
+void module_seal(struct module *module)
+{
+	module->is_sealed = module->has_sought_debug_file = true;
+}
+
+void module_add_companion(struct module *module, struct companion companion)
+{
+	struct object **kept =
+		companion.kind == COMPANION_DETACHED ? &module->debug_file : &module->shared_file;
+	void **slot;
+
+	if (companion.kind != COMPANION_SPLIT) {
+		object_close(*kept);
+		*kept = companion.object;
+		return;
+	}
+	slot = table_slot_string(&module->split_files, object_path(companion.object));
+	object_close(*slot);
+	*slot = companion.object;
 }
 
 void module_close(struct module *module)

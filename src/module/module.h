@@ -67,6 +67,33 @@ struct error *module_explain_missing_debuginfo(struct module *module, struct err
 /* Never NULL: a module with no CFI has an empty table. */
 struct frame_table *module_frames(struct module *module);
 
+/* A file that holds some of a module's debug info. */
+struct companion {
+	enum companion_kind {
+		COMPANION_DETACHED,
+		COMPANION_SHARED,
+		COMPANION_SPLIT,
+	} kind;
+	struct object *object;
+};
+
+struct companions {
+	VECTOR_OF(struct companion);
+};
+
+/* Appends to a heap vector those that have been opened so far. */
+void module_list_companions(const struct module *module, struct companions *companions);
+
+/* For a new module: it will seek no file, and use only those that it is given. */
+void module_seal(struct module *module);
+
+/* Gives a sealed module a file, which it takes over. */
+void module_add_companion(struct module *module, struct companion companion);
+
+/* Appends where perf's caches may keep a build's `file`, such as "/kallsyms". */
+void perf_cache_paths(struct arena *arena, const struct search_paths *search, struct bytes build_id,
+		      const char *file, struct strings *paths);
+
 /* In hexadecimal. */
 const char *build_id_text(struct arena *arena, struct bytes build_id);
 

@@ -37,6 +37,7 @@ struct replay {
 	struct threads threads;
 	struct sample_stacks stacks;
 	const struct arch *guessed_arch;
+	bool has_told_kernel;
 	size_t build_ids_told, names_measured, name_width;
 
 	struct note_decoder notes;
@@ -143,6 +144,10 @@ static void follow_header(struct replay *replay)
 {
 	const struct perf_header *header = replay->header;
 
+	if (header->environment.kernel_release && !replay->has_told_kernel) {
+		replay->has_told_kernel = true;
+		tracker_expect_kernel(replay->options->tracker, header->environment.kernel_release);
+	}
 	while (replay->build_ids_told < header->build_ids.count) {
 		struct recorded_build_id file = header->build_ids.items[replay->build_ids_told++];
 

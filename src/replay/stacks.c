@@ -68,6 +68,7 @@ const struct stack *sample_stacks_unwind(struct sample_stacks *stacks,
 		.pid = record->pid,
 		.arch = perf_sample_arch(sample, kernel),
 		.chain_end = STACK_NOT_RECORDED,
+		.big_endian = attribute->big_endian,
 	};
 
 	if (!stacks->options->innermost_only && sample_has_stack(attribute)) {

@@ -1,2 +1,15 @@
 sources += files(
+  'bundle.c',
+  'ends.c',
+  'files.c',
+  'guess.c',
+  'host_vdso.c',
+  'jit_map.c',
+  'kernel_names.c',
+  'locations.c',
+  'packing.c',
+  'regions.c',
+  'tracker.c',
+  'unwinding.c',
+  'vdso.c',
 )

@@ -7,12 +7,16 @@
 #include "event/stack.h"
 #include "module/module.h"
 
+struct bundle;
+
 struct tracker_options {
 	const struct search_paths *search;
-	const char *vdso; /* --vdso; may be NULL */
-	bool no_inline;	  /* leave inlined frames out */
-	bool no_lines;	  /* nobody will look at files and lines */
-	bool is_live;	  /* the processes and the kernel are this machine's, now */
+	const struct bundle *bundle; /* if set, files come from here and from nowhere else */
+	const char *vmlinux;	     /* -k; may be NULL */
+	const char *vdso;	     /* --vdso; may be NULL */
+	bool no_inline;		     /* leave inlined frames out */
+	bool no_lines;		     /* nobody will look at files and lines */
+	bool is_live;		     /* the processes and the kernel are this machine's, now */
 };
 
 struct tracker;
@@ -29,6 +33,10 @@ struct mapping {
 	uint64_t file_offset;
 	const char *path;      /* or "[vdso]", "//anon" and the like */
 	struct bytes build_id; /* may be empty */
+
+	/* While tracing, where `path` may be stale or of another mount namespace. Else NULL. */
+	const char *contents; /* a path that opens the very file, as long as the tracker lives */
+	const char *root;     /* a path to the process's root folder, if that is not ours */
 };
 
 /* These copy what they are given. */
@@ -39,6 +47,16 @@ void tracker_exit(struct tracker *tracker, int32_t pid);
 
 /* The build id that mappings of `path` have, where they carry none themselves. */
 void tracker_expect_build_id(struct tracker *tracker, const char *path, struct bytes build_id);
+
+/* The recording machine's `uname -r`, by which to tell whether this one's kernel is the same. */
+void tracker_expect_kernel(struct tracker *tracker, const char *release);
+
+/*
+ * What is mapped at an address, with the build id of its file if that can be found. It is valid as
+ * long as the tracker. With TRACKER_KERNEL_PID, the running kernel needs no tracker_map().
+ */
+bool tracker_mapping_at(struct tracker *tracker, int32_t pid, uint64_t address,
+			struct mapping *mapping);
 
 /* What was captured of a thread at one instant. */
 struct snapshot {
@@ -53,6 +71,7 @@ struct snapshot {
 	uint64_t registers[ARCH_REGISTER_LIMIT]; /* user mode's, by DWARF number */
 	uint64_t known_registers;		 /* a bit for each; 0 if none was captured */
 	struct bytes stack;			 /* from the stack pointer up */
+	bool big_endian;
 
 	/* If not 0, where to say that the first user frame is: the site of a probe that slid. */
 	uint64_t shown_address;
@@ -60,3 +79,14 @@ struct snapshot {
 
 /* The stack is valid until the next call, and its frames as long as the tracker. */
 const struct stack *tracker_unwind(struct tracker *tracker, const struct snapshot *snapshot);
+
+/*
+ * The closing line, if any stack was incomplete: their share, their causes and the cures. `ends`
+ * counts the stacks that the user was given, by how they end.
+ */
+void tracker_explain_ends(struct tracker *tracker, const uint64_t ends[STACK_END_COUNT]);
+
+/* Appends to a bundle every file that the stacks so far needed. Returns how many in `count`. */
+struct writer;
+MUST_CHECK struct error *tracker_pack(struct tracker *tracker, struct writer *writer,
+				      size_t *count);

@@ -1,0 +1,26 @@
+/* The names that a runtime gives its generated code in /tmp/perf-PID.map. Zeroed, it is empty. */
+#pragma once
+
+#include "base/search.h"
+#include "base/text.h"
+
+struct jit_function {
+	struct range range;
+	const char *name;
+};
+
+struct jit_map {
+	struct text contents; /* lines of "START SIZE NAME", in hexadecimal */
+	size_t parsed_length;
+	struct arena names;
+	VECTOR(struct jit_function) functions; /* in the file's order */
+	struct range_index index;
+};
+
+/* Takes in the whole lines that have been appended to `contents`. */
+void jit_map_parse(struct jit_map *map);
+
+/* The function around an address, valid until the next parse; its name lasts. NULL if none. */
+const struct jit_function *jit_map_find(const struct jit_map *map, uint64_t address);
+
+void jit_map_free(struct jit_map *map);
