@@ -37,7 +37,7 @@ static struct outline *outline_of(struct debuginfo *debuginfo, struct unit *unit
 
 	if (unit->outline)
 		return unit->outline;
-	for (scanner_start(&scanner, unit); scanner_next(&scanner);) {
+	for (scanner_start_unit(&scanner, unit); scanner_next(&scanner);) {
 		uint32_t offset = (uint32_t)(scanner.id - unit->id);
 		bool has_code = may_have_code(scanner.tag) && scanner_read(&scanner).has_code;
 

@@ -58,7 +58,7 @@ static bool share_abbreviations(const struct unit *a, const struct unit *b)
 	       a->public.address_size == b->public.address_size;
 }
 
-void scanner_start(struct scanner *scanner, struct unit *unit)
+void scanner_start_unit(struct scanner *scanner, struct unit *unit)
 {
 	scanner->unit = unit_prepare(unit);
 	scanner->cursor = cursor_over(unit->bytes, unit->public.big_endian);

@@ -43,7 +43,7 @@ struct scanned_die {
 	bool has_code, has_value, is_declaration;
 };
 
-void scanner_start(struct scanner *scanner, struct unit *unit);
+void scanner_start_unit(struct scanner *scanner, struct unit *unit);
 void scanner_free(struct scanner *scanner);
 #define AUTO_SCANNER CLEANUP(scanner_free)
 

@@ -194,7 +194,8 @@ static void scan_unit(struct search *search, struct unit *unit, bool by_name)
 	uint64_t entered = tags_to_enter(search->query, unit);
 
 	search->links.count = 0;
-	for (scanner_start(scanner, unit); !search->query->is_satisfied && scanner_next(scanner);) {
+	for (scanner_start_unit(scanner, unit);
+	     !search->query->is_satisfied && scanner_next(scanner);) {
 		uint64_t tag = scanner->tag < 64 ? TAG_BIT(scanner->tag) : 0;
 
 		if (tag & search->query->tags)
