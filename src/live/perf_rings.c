@@ -31,6 +31,7 @@ static void complete_event(struct perf_rings *rings)
 	event->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
 	event->sample_id_all = event->inherit = event->use_clockid = true;
 	event->clockid = CLOCK_MONOTONIC;
+	event->read_format = PERF_FORMAT_LOST;
 	rings->attribute = perf_attribute_from_host(event);
 }
 
@@ -159,6 +160,21 @@ struct error *perf_rings_drain(struct perf_rings *rings, uint64_t time,
 				 __ATOMIC_RELEASE);
 	}
 	return error;
+}
+
+uint64_t perf_rings_lost(const struct perf_rings *rings)
+{
+	uint64_t lost = 0;
+
+	FOR_EACH(descriptor, &rings->descriptors) {
+		struct {
+			uint64_t count, lost;
+		} counts;
+
+		if (read(*descriptor, &counts, sizeof(counts)) == sizeof(counts))
+			lost += counts.lost;
+	}
+	return lost;
 }
 
 void perf_rings_close(struct perf_rings *rings)

@@ -40,4 +40,7 @@ typedef struct error *perf_record_consumer(void *closure, const struct perf_reco
 MUST_CHECK struct error *perf_rings_drain(struct perf_rings *rings, uint64_t time,
 					  perf_record_consumer *consume, void *closure);
 
+/* How many records found no room, including those that no record has yet reported. */
+uint64_t perf_rings_lost(const struct perf_rings *rings);
+
 void perf_rings_close(struct perf_rings *rings);
