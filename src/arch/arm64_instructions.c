@@ -270,6 +270,33 @@ static void describe_stack_change(uint32_t word, struct effects *effects)
 	}
 }
 
+static uint64_t used_registers(uint32_t word)
+{
+	/* Each row names the lowest bit of a register's field. */
+	static const struct {
+		struct pattern pattern;
+		unsigned low;
+	} sources[] = {
+		{ { 0x0e000000, 0x0a000000 }, 5 },  /* data processing with registers */
+		{ { 0x1e000000, 0x0a000000 }, 16 }, /* logic, add and sub */
+		{ { 0x1f000000, 0x1b000000 }, 16 }, /* multiplication */
+		{ { 0x1fe00000, 0x1a800000 }, 16 }, /* csel */
+		{ { 0x1d800000, 0x11000000 }, 5 },  /* add, sub and bit fields, with immediates */
+		{ { 0x1f800000, 0x12000000 }, 5 },  /* logic with immediates */
+		{ { 0x2a000000, 0x28000000 }, 5 },  /* the base of a load or a store */
+		{ { 0x3ec00000, 0x38000000 }, 0 },  /* str */
+		{ { 0x3e400000, 0x28000000 }, 0 },  /* stp */
+		{ { 0x3e400000, 0x28000000 }, 10 }, /* stp */
+		{ { 0x7c000000, 0x34000000 }, 0 },  /* cbz and tbz */
+	};
+	uint64_t uses = 0;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(sources); i++)
+		if (matches(word, sources[i].pattern))
+			uses |= register_bit(field(word, sources[i].low, 5));
+	return uses & ~register_bit(STACK_OR_ZERO);
+}
+
 static struct effects describe(struct bytes bytes, uint64_t address)
 {
 	static const struct pattern pair = { 0x3a000000, 0x28000000 };
@@ -278,6 +305,7 @@ static struct effects describe(struct bytes bytes, uint64_t address)
 	struct effects effects = {
 		.writes = register_bit(field(word, 0, 5)) |
 			  (matches(word, pair) ? register_bit(field(word, 10, 5)) : 0),
+		.uses = used_registers(word),
 		.condition = condition_of(word),
 		.value = value_of(word, address),
 	};

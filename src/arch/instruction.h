@@ -62,7 +62,9 @@ enum effect_kind {
 
 struct effects {
 	enum effect_kind kind;
-	uint64_t writes;      /* a bit for each DWARF number; the program counter is left out */
+	uint64_t writes; /* a bit for each DWARF number; the program counter is left out */
+	uint64_t uses;	 /* likewise, of registers whose values surely matter to it; some may be
+			    missing */
 	int64_t stack_change; /* 0 also where the stack pointer moves by an unknown amount */
 	struct branch_condition condition;
 	/* Exactly where an indirect jump goes. Otherwise the result, but for changes of width. */

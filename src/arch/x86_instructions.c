@@ -344,6 +344,33 @@ static void describe_stack_change(const struct mode *mode, const ZydisDecodedIns
 	}
 }
 
+/* Compilers push any register to align the stack, and clear one by combining it with itself. */
+static uint64_t used_registers(const struct mode *mode, const ZydisDecodedInstruction *raw,
+			       const ZydisDecodedOperand *operands)
+{
+	uint64_t uses = 0;
+
+	if (raw->mnemonic == ZYDIS_MNEMONIC_PUSH)
+		return 0;
+	for (unsigned i = 0; i < raw->operand_count_visible; i++) {
+		const ZydisDecodedOperand *operand = &operands[i];
+
+		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+			uses |= register_bit(register_number(mode, operand->mem.base)) |
+				register_bit(register_number(mode, operand->mem.index));
+		else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+			 (operand->actions & ZYDIS_OPERAND_ACTION_READ))
+			uses |= register_bit(register_number(mode, operand->reg.value));
+	}
+	if ((raw->mnemonic == ZYDIS_MNEMONIC_XOR || raw->mnemonic == ZYDIS_MNEMONIC_SUB ||
+	     raw->mnemonic == ZYDIS_MNEMONIC_SBB) &&
+	    operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	    operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	    operands[0].reg.value == operands[1].reg.value)
+		return 0;
+	return uses;
+}
+
 static struct effects describe(const struct mode *mode, struct bytes bytes, uint64_t address)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -366,6 +393,7 @@ static struct effects describe(const struct mode *mode, struct bytes bytes, uint
 				register_bit(register_number(mode, operands[i].reg.value));
 	}
 	effects.kind = is_simple ? EFFECT_SIMPLE : EFFECT_UNKNOWN;
+	effects.uses = used_registers(mode, &raw, operands);
 	effects.condition = condition_of(mode, &raw);
 	effects.value = value_of(mode, &raw, operands, address);
 	describe_stack_change(mode, &raw, operands, &effects);

@@ -68,3 +68,10 @@ void code_jumps_to(struct code *code, struct expr_builder *builder, uint64_t add
  */
 void code_hoist(struct code *code, struct expr_builder *builder, uint64_t registers,
 		struct transfer *exit);
+
+/*
+ * Whether the function really returns something in all of `registers`, though a compiler that sees
+ * every call may drop a result that none of them uses. The evidence is that callers use those
+ * registers straight after a call, or that the function is reached only through pointers.
+ */
+bool code_returns_in(struct code *code, uint64_t registers);

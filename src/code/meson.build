@@ -2,5 +2,6 @@ sources += files(
   'exits.c',
   'flow.c',
   'listing.c',
+  'results.c',
   'slide.c',
 )

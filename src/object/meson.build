@@ -7,4 +7,5 @@ sources += files(
   'sections.c',
   'stubs.c',
   'symbols.c',
+  'variable_slot.c',
 )

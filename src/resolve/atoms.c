@@ -49,6 +49,9 @@ struct operand atom_literal(struct lowering *lowering, const struct syntax *synt
 								syntax->length + 1 }),
 			.literal = syntax,
 		};
+	if (syntax->is_character && lowering->arch->char_is_signed)
+		return constant(lowering, type_integer(4, true),
+				(uint64_t)sign_extend(syntax->integer, 8));
 	operand = constant(lowering, integer_type(lowering, syntax), syntax->integer);
 	operand.style = syntax->is_time ? STYLE_DURATION : STYLE_DECIMAL;
 	return operand;

@@ -1,6 +1,7 @@
 #include "resolve/dwarf_entry.h"
 
 #include "base/memory.h"
+#include "code/code.h"
 #include "dwarf/attributes.h"
 #include "resolve/abi.h"
 
@@ -322,6 +323,55 @@ bool dwarf_entry_frame_is_ready(struct dwarf_frame *frame, const struct location
 		site->address);
 }
 
+static bool note_register(void *registers, const struct expr *node)
+{
+	if (node->kind == EXPR_REGISTER)
+		*(uint64_t *)registers |= UINT64_C(1) << node->number;
+	return true;
+}
+
+static bool callers_use(struct dwarf_frame *frame, const struct entry_facts *facts,
+			const struct place *place)
+{
+	AUTO_VECTOR struct ranges ranges = { 0 };
+	uint64_t registers = 0;
+	struct error *error;
+	struct code *code;
+	bool is_used;
+
+	if (place->expr)
+		expr_visit(place->expr, note_register, &registers);
+	for (size_t i = 0; i < place->piece_count; i++)
+		expr_visit(place->pieces[i].place->expr, note_register, &registers);
+	debuginfo_ranges(frame->point.debuginfo, &frame->function, NULL, &ranges);
+	error = code_decode(module_object(frame->site->module), facts->entry, &ranges, &code);
+	if (error) {
+		error_free(error);
+		return false;
+	}
+	is_used = code_returns_in(code, registers);
+	code_free(code);
+	return is_used;
+}
+
+static const struct place *locate_result(struct dwarf_frame *frame, const struct entry_facts *facts)
+{
+	const struct place *place = abi_locate_result(&facts->abi, &facts->signature);
+	struct expr_builder *builder = frame->point.builder;
+
+	if (place->kind == PLACE_UNAVAILABLE || keeps_signature(frame, facts) ||
+	    (place->kind != PLACE_MEMORY && callers_use(frame, facts, place)))
+		return place;
+	/* LLVM may stop returning the address of a result in memory, but it still passes it first.
+	 */
+	if (place->kind == PLACE_MEMORY && !frame->site->is_clone &&
+	    facts->abi.convention->rules == RULES_EIGHTBYTES)
+		return place_memory(builder, place->space,
+				    expr_entry(builder, abi_locate_word(&facts->abi, 0)->expr));
+	return place_unavailable(builder,
+				 "the compiler may have dropped or moved this function's result");
+}
+
 bool dwarf_entry_result(struct dwarf_frame *frame, struct variable *result)
 {
 	struct expr_builder *builder = frame->point.builder;
@@ -341,11 +391,8 @@ bool dwarf_entry_result(struct dwarf_frame *frame, struct variable *result)
 	if (!facts->abi.convention)
 		result->place =
 			place_unavailable(builder, "the function has a convention of its own");
-	else if (!keeps_signature(frame, facts))
-		result->place = place_unavailable(
-			builder, "the compiler may have dropped or moved this function's result");
 	else
-		result->place = abi_locate_result(&facts->abi, &facts->signature);
+		result->place = locate_result(frame, facts);
 	results = type_body(result->type);
 	if (result->type->is_tuple && results->members.count < 2)
 		result->type = results->members.count ? results->members.items[0].type : &type_void;

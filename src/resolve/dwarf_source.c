@@ -15,7 +15,7 @@ static struct dwarf_frame *frame_of(struct name_source *source)
 
 static Dwarf_Die *near_die(struct dwarf_frame *frame)
 {
-	return frame->point.function ? &frame->copy : NULL;
+	return frame->copy.addr ? &frame->copy : NULL;
 }
 
 /* Go puts a `&` before the name of a variable that lives on the heap. */
@@ -192,6 +192,35 @@ static bool list(struct name_source *source, struct variables *variables)
 	return frame->point.function;
 }
 
+static void list_globals(struct name_source *source, struct variables *variables)
+{
+	struct dwarf_frame *frame = frame_of(source);
+	AUTO_TABLE struct table seen = { 0 };
+	Dwarf_Die origin, unit;
+
+	if (!near_die(frame))
+		return;
+	origin = debuginfo_origin(near_die(frame));
+	unit = debuginfo_unit_of(frame->point.debuginfo, &origin)->die;
+	FOR_EACH_CHILD(child, &unit)
+	{
+		const char *name = dwarf_diename(&child);
+		struct variable variable;
+		Dwarf_Die die = child;
+
+		if (dwarf_tag(&child) != DW_TAG_variable || !name || visible(frame, name) ||
+		    table_get_string(&seen, name))
+			continue;
+		*table_slot_string(&seen, name) = frame;
+		variable = describe_global(frame, &die);
+		/* With LTO, a static's place is in another unit than its name. */
+		if (variable.place->kind == PLACE_UNAVAILABLE && !die_flag(&die, DW_AT_external) &&
+		    find_variable(frame, name, &die) == 1)
+			variable = describe_global(frame, &die);
+		ARENA_PUSH(frame->point.builder->arena, variables, variable);
+	}
+}
+
 static bool result(struct name_source *source, struct variable *variable)
 {
 	return dwarf_entry_result(frame_of(source), variable);
@@ -232,6 +261,7 @@ struct name_source *dwarf_source_open(struct expr_builder *builder, const struct
 		.find_global = find_global,
 		.find_type = find_type,
 		.list = list,
+		.list_globals = list_globals,
 		.result = result,
 		.explain = explain,
 	};

@@ -29,7 +29,15 @@ const struct expr *symbol_address(struct expr_builder *builder, const struct sit
 				  const char *name)
 {
 	const struct symbol *symbol = symbols_named(module_symbols(site->module), name);
+	const struct object *object = module_object(site->module);
+	uint64_t slot;
 
+	/* A program that uses a library's variable makes a copy, which the library then uses too.
+	 */
+	if ((!symbol || (symbol->is_global && symbol->kind == SYMBOL_DATA)) &&
+	    object_variable_slot(object, name, &slot))
+		return expr_load(builder, name_source_space(site), expr_address(builder, slot),
+				 object_arch(object)->address_size);
 	if (!symbol || symbol->kind == SYMBOL_THREAD_LOCAL)
 		return NULL;
 	return expr_address(builder, symbol->address);

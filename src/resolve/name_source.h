@@ -15,6 +15,7 @@ struct variable {
 		VARIABLE_LOCAL,
 		VARIABLE_STATIC, /* or global, or a function: it outlives the call */
 		VARIABLE_ENUMERATOR,
+		VARIABLE_RESULT,
 	} kind;
 	bool needs_prologue; /* it is unavailable now, but not in the function's body */
 };
@@ -37,6 +38,8 @@ struct name_source {
 
 	/* Appends the parameters, in order, then the visible locals. False if they are unknown. */
 	bool (*list)(struct name_source *self, struct variables *variables);
+	/* Appends the variables that the site's source file declares outside its functions. */
+	void (*list_globals)(struct name_source *self, struct variables *variables);
 
 	/* For an entry: the result, as it will be just before a return. False if it is unknown. */
 	bool (*result)(struct name_source *self, struct variable *result);

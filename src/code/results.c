@@ -1,0 +1,95 @@
+/* Looks at a function's callers to tell whether it returns anything. */
+#include "code/listing.h"
+
+enum {
+	/* How many instructions after a call are looked at, over all paths. */
+	LOOK_AHEAD = 96,
+	CALLER_LIMIT = 256,
+};
+
+/* Which of `registers` some path from `address` uses before it writes them. */
+static uint64_t used_from(const struct code *code, uint64_t address, uint64_t registers,
+			  unsigned *steps)
+{
+	struct instruction instruction;
+	uint64_t used = 0;
+
+	while (registers && ++*steps <= LOOK_AHEAD &&
+	       code_instruction_at(code, address, &instruction)) {
+		struct effects effects = code_effects_at(code, address);
+
+		used |= effects.uses & registers;
+		address = instruction_end(&instruction);
+		if (instruction.flow == FLOW_NEXT)
+			registers &= ~(used | effects.writes);
+		else if (instruction.flow != FLOW_JUMP)
+			break;
+		else if (instruction.is_conditional)
+			used |= used_from(code, instruction.target, registers & ~used, steps);
+		else
+			address = instruction.target;
+	}
+	return used;
+}
+
+/* gcc lets a caller keep a value of its own in a register that it knows to be left alone. */
+static uint64_t clobbered(struct code *code)
+{
+	uint64_t registers = 0;
+
+	code_list(code);
+	if (code->has_call || code->jumps_out || code->branches_out || code->has_indirect_jump)
+		return UINT64_MAX;
+	FOR_EACH(line, &code->lines)
+		registers |= code_effects_at(code, line->instruction.address).writes;
+	return registers;
+}
+
+/* Whether the bytes at `offset` could be a direct call of, or jump to, what is `distance` on. */
+static bool may_branch(const struct arch *arch, struct bytes bytes, size_t offset,
+		       uint64_t distance)
+{
+	uint32_t word;
+
+	if (arch->call_pushes == 0) {
+		if (offset % 4 || bytes.size - offset < 4)
+			return false;
+		memcpy(&word, bytes.data + offset, 4);
+		return zero_extend(word, 26) == zero_extend(distance / 4, 26);
+	}
+	if (bytes.size - offset < 6)
+		return false;
+	if (distance - 2 + 128 < 256)
+		return true;
+	memcpy(&word, bytes.data + offset + 1 + (bytes.data[offset] == 0x0f), 4);
+	return word == (uint32_t)(distance - 5 - (bytes.data[offset] == 0x0f));
+}
+
+bool code_returns_in(struct code *code, uint64_t registers)
+{
+	uint64_t unproven = registers;
+	unsigned callers = 0;
+
+	if (!code->arch->instructions)
+		return false;
+	FOR_EACH(segment, object_segments(code->object)) {
+		struct bytes bytes = object_segment_bytes(code->object, segment);
+		struct instruction call;
+
+		if (segment->type != PT_LOAD || !(segment->flags & PF_X))
+			continue;
+		for (size_t at = 0; at < bytes.size && unproven && callers < CALLER_LIMIT; at++) {
+			uint64_t address = segment->address + at;
+
+			if (!may_branch(code->arch, bytes, at, code->entry - address) ||
+			    !code_instruction_at(code, address, &call) ||
+			    call.target != code->entry)
+				continue;
+			callers++;
+			if (call.flow == FLOW_CALL)
+				unproven &= ~used_from(code, instruction_end(&call), unproven,
+						       &(unsigned){ 0 });
+		}
+	}
+	return callers == 0 || (!unproven && (clobbered(code) & registers) == registers);
+}
