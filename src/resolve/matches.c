@@ -35,9 +35,16 @@ static bool is_deleting_destructor(const char *linkage_name)
 	return linkage_name && name_is_mangled(linkage_name) && strstr(linkage_name, "D0Ev");
 }
 
+/* It only adjusts `this`, and jumps to the method. */
+static bool is_thunk(const char *name)
+{
+	return string_starts_with(name, "_ZT") && name[3] && strchr("hvc", name[3]);
+}
+
 static bool is_secondary(struct symbols *symbols, const struct symbol *symbol)
 {
-	return symbols_suffixes(symbols, symbol).is_part || is_deleting_destructor(symbol->name);
+	return symbols_suffixes(symbols, symbol).is_part || is_thunk(symbol->name) ||
+	       is_deleting_destructor(symbol->name);
 }
 
 /* Demangling every symbol of a large program would take longer than all else. */

@@ -70,8 +70,8 @@ static void add_own_lines(struct arena *arena, const struct body *body, struct p
 	}
 }
 
-void passages_of_functions(struct arena *arena, struct module *module,
-			   const struct matches *matches, struct passages *passages)
+static void add_functions(struct arena *arena, struct module *module, const struct matches *matches,
+			  struct passages *passages)
 {
 	struct debuginfo *debuginfo = module_debuginfo(module);
 	AUTO_BODY struct body body = { .module = module };
@@ -118,7 +118,7 @@ static void add_declaration(struct arena *arena, struct module *module, uint64_t
 		add_line(arena, passage, declared.line);
 }
 
-void passages_of_file(struct arena *arena, struct module *module, const char *tail,
+static void add_files(struct arena *arena, struct module *module, const char *tail,
 		      struct range lines, struct passages *passages)
 {
 	AUTO_VECTOR struct dies units = { 0 };
@@ -152,4 +152,25 @@ void passages_of_file(struct arena *arena, struct module *module, const char *ta
 				add_declaration(arena, module, row->address, passage);
 		}
 	}
+}
+
+struct error *passages_find(struct arena *arena, struct module *module,
+			    const struct point_spec *point, struct range lines, bool no_inlines,
+			    struct passages *passages)
+{
+	struct function_pattern pattern = { point->function, point->has_wildcards, point->file,
+					    no_inlines, .needs_dies = true };
+	AUTO_VECTOR struct matches matches = { 0 };
+
+	if (point->function)
+		matches_find(module, &pattern, &matches);
+	if (module_debuginfo(module) && point->function)
+		add_functions(arena, module, &matches, passages);
+	else if (module_debuginfo(module))
+		add_files(arena, module, point->file, lines, passages);
+	if (passages->count || !matches.count)
+		return NULL;
+	return module_explain_missing_debuginfo(
+		module,
+		error_at(point->function_span, "the lines of %s are not known", point->function));
 }

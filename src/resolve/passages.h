@@ -1,7 +1,7 @@
 /* Stretches of source, a function's or a whole file's, and which of their lines have code. */
 #pragma once
 
-#include "resolve/matches.h"
+#include "resolve/site.h"
 
 struct passage {
 	const char *file;	    /* as the debug info has it */
@@ -15,14 +15,13 @@ struct passages {
 	VECTOR_OF(struct passage);
 };
 
-/* These append to a vector in `arena`. The module must have debug info. */
-
-/* One for each place in the source that some of the copies come from. */
-void passages_of_functions(struct arena *arena, struct module *module,
-			   const struct matches *matches, struct passages *passages);
-
-/* One for each file whose path ends with `tail`. `functions` has only those near these lines. */
-void passages_of_file(struct arena *arena, struct module *module, const char *tail,
-		      struct range lines, struct passages *passages);
+/*
+ * Appends, to a vector in `arena`, one for each place in the source that the point's functions come
+ * from or, if it names none, for each file that it means. Of a file, `functions` and the lines of
+ * declarations are only those within `lines`. A function with no debug info is an error.
+ */
+MUST_CHECK struct error *passages_find(struct arena *arena, struct module *module,
+				       const struct point_spec *point, struct range lines,
+				       bool no_inlines, struct passages *passages);
 
 bool passage_has_line(const struct passage *passage, uint64_t line);

@@ -117,50 +117,53 @@ static struct error *add_offsets(struct site_search *search, const struct matche
 			  point->function);
 }
 
-static void add_markers(struct site_search *search)
+bool marker_matches(const struct marker *marker, const struct point_spec *point)
 {
-	const struct point_spec *point = search->point;
+	return fnmatch(point->function, marker->name, 0) == 0 &&
+	       (!point->provider || fnmatch(point->provider, marker->provider, 0) == 0);
+}
+
+static struct error *add_markers(struct site_search *search)
+{
 	struct markers markers = { 0 };
 
 	object_markers(module_object(search->module), search->arena, &markers);
 	FOR_EACH(marker, &markers)
-		if (fnmatch(point->function, marker->name, 0) == 0 &&
-		    (!point->provider || fnmatch(point->provider, marker->provider, 0) == 0))
+		if (marker_matches(marker, search->point))
 			site_add(search, (struct site){ .kind = SITE_MARKER,
 							.address = marker->address,
 							.function = marker->name,
 							.marker = marker });
+	return NULL;
 }
 
 static struct error *add_function_sites(struct site_search *search)
 {
 	const struct point_spec *point = search->point;
-	bool by_line = point->kind == POINT_RELATIVE_LINE || point->kind == POINT_PATTERN;
+	struct function_pattern pattern = { point->function, point->has_wildcards, point->file,
+					    .no_inlines = search->options->no_inlines };
 	AUTO_VECTOR struct matches matches = { 0 };
 
-	matches_find(search->module,
-		     &(struct function_pattern){ point->function, point->has_wildcards, point->file,
-						 search->options->no_inlines, by_line },
-		     &matches);
-	if (!matches.count)
-		return NULL;
-	if (by_line)
-		return add_line_sites(search, &matches);
-	if (point->kind == POINT_OFFSET && point->address)
+	matches_find(search->module, &pattern, &matches);
+	if (matches.count && point->kind == POINT_OFFSET && point->address)
 		return add_offsets(search, &matches);
 	return add_entry_sites(search, &matches);
 }
 
 static struct error *add_sites(struct site_search *search)
 {
-	if (search->point->kind == POINT_MARKER)
-		add_markers(search);
-	else if (search->point->is_address)
-		return add_address(search);
-	else if (search->point->kind != POINT_TRACEPOINT)
-		return search->point->function ? add_function_sites(search)
-					       : add_line_sites(search, NULL);
-	return NULL;
+	switch (search->point->kind) {
+	case POINT_MARKER:
+		return add_markers(search);
+	case POINT_TRACEPOINT:
+		return NULL;
+	case POINT_LINE:
+	case POINT_RELATIVE_LINE:
+	case POINT_PATTERN:
+		return add_line_sites(search);
+	default:
+		return search->point->is_address ? add_address(search) : add_function_sites(search);
+	}
 }
 
 static int compare_sites(const void *left, const void *right)

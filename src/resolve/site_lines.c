@@ -213,7 +213,7 @@ static struct error *explain_no_line(const struct site_search *search,
 	return error_hint(error, "'dwarftap lines %s' shows the lines that can be probed", name);
 }
 
-struct error *add_line_sites(struct site_search *search, const struct matches *matches)
+struct error *add_line_sites(struct site_search *search)
 {
 	const struct point_spec *point = search->point;
 	struct range wanted = { point->line,
@@ -221,14 +221,8 @@ struct error *add_line_sites(struct site_search *search, const struct matches *m
 	AUTO_ARENA struct arena arena = { 0 };
 	struct passages passages = { 0 };
 
-	if (module_debuginfo(search->module) && matches)
-		passages_of_functions(&arena, search->module, matches, &passages);
-	else if (module_debuginfo(search->module))
-		passages_of_file(&arena, search->module, point->file, wanted, &passages);
-	if (matches && !passages.count)
-		return module_explain_missing_debuginfo(
-			search->module, error_at(point->function_span,
-						 "the lines of %s are not known", point->function));
+	TRY(passages_find(&arena, search->module, point, wanted, search->options->no_inlines,
+			  &passages));
 	FOR_EACH(passage, &passages) {
 		AUTO_VECTOR struct line_numbers lines = { 0 };
 

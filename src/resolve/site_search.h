@@ -19,8 +19,10 @@ void site_add(struct site_search *search, struct site site);
 /* The entries of the matched functions, once for each call. */
 MUST_CHECK struct error *add_entry_sites(struct site_search *search, const struct matches *matches);
 
-/* Those of `matches`, or with NULL of the point's file, by line or by pattern. */
-MUST_CHECK struct error *add_line_sites(struct site_search *search, const struct matches *matches);
+/* Those of a point that gives a line or a pattern. */
+MUST_CHECK struct error *add_line_sites(struct site_search *search);
+
+bool marker_matches(const struct marker *marker, const struct point_spec *point);
 
 /* Adds the functions that an IFUNC's resolver can choose. */
 MUST_CHECK struct error *add_implementations(struct site_search *search,
