@@ -288,7 +288,8 @@ static void list_debug_files(struct candidates *candidates, struct module *modul
 	if (!link)
 		add_by_name(candidates, directory,
 			    arena_format(&candidates->arena, "%s.debug", name));
-	add_by_name(candidates, directory, name);
+	if (*name != '[') /* perf's cache has a folder named [vdso] */
+		add_by_name(candidates, directory, name);
 	add_in_perf_cache(candidates, build_id, "/debug");
 	add_in_perf_cache(candidates, build_id, "/elf");
 }

@@ -93,6 +93,24 @@ struct finding {
 	bool is_inferred;
 };
 
+/*
+ * A return address cannot be saved above its own frame. The lazy-binding code of arm64's glibc says
+ * so all the same, because it forgets to count what the PLT pushed.
+ */
+static void enclose_return_address(struct frame_rules *rules)
+{
+	const struct rule *target = &rules->registers[rules->return_column];
+	int64_t missing = 16;
+
+	if (rules->is_signal || rules->cfa.kind != RULE_VALUE || target->kind != RULE_SAVED ||
+	    target->offset != missing / 2)
+		return;
+	rules->cfa.offset += missing;
+	for (unsigned number = 0; number < ARCH_REGISTER_LIMIT; number++)
+		if (rules->registers[number].base == RULE_BASE_CFA)
+			rules->registers[number].offset -= missing;
+}
+
 static struct finding find_in_cfi(const struct code_point *point, const struct cfi_entry *entry,
 				  struct frame_rules *rules)
 {
@@ -101,6 +119,8 @@ static struct finding find_in_cfi(const struct code_point *point, const struct c
 
 	if (!cfi_rules_at(entry, code_point_address(point), rules))
 		return (struct finding){ .kind = STEP_UNKNOWN };
+	if (object_arch(point->object) == &arch_arm64)
+		enclose_return_address(rules);
 	if (!point->is_interrupted || object_arch(point->object)->call_pushes || rules->is_signal ||
 	    rules->registers[rules->return_column].kind == RULE_UNDEFINED ||
 	    cfi_describes_epilogues(entry))
@@ -129,9 +149,9 @@ static struct finding find_without_cfi(const struct code_point *point, struct fr
 	return (struct finding){ .kind = STEP_UNKNOWN };
 }
 
-static struct finding find_rules(const struct step_query *query, struct frame_rules *rules)
+static struct finding find_rules(const struct step_query *query, struct code_point point,
+				 struct frame_rules *rules)
 {
-	struct code_point point = point_of(query);
 	enum go_role role = go_role_of(query->symbol);
 	struct cfi_entry entry;
 	struct finding finding;
@@ -161,15 +181,17 @@ static struct finding find_rules(const struct step_query *query, struct frame_ru
 struct step step_describe(const struct step_query *query, struct expr_builder *builder)
 {
 	struct frame_rules rules = { 0 };
+	struct code_point point = point_of(query);
 	struct finding finding;
 	struct step step;
 
 	if (!object_arch(query->object))
 		return (struct step){ .kind = STEP_UNKNOWN };
-	finding = find_rules(query, &rules);
+	finding = find_rules(query, point, &rules);
 	if (finding.kind != STEP_RULES)
 		return (struct step){ .kind = finding.kind };
 	step = step_from_rules(&rules, object_arch(query->object), builder);
 	step.is_inferred = finding.is_inferred;
+	step.follows_clone = trampoline_follows_clone(&point);
 	return step;
 }

@@ -243,13 +243,11 @@ static bool contradict(const struct frame_rules *a, const struct frame_rules *b)
 	return a->cfa.base == b->cfa.base && a->cfa.offset != b->cfa.offset;
 }
 
-bool infer_rules(const struct code_point *point, struct frame_rules *rules)
+static bool infer_both_ways(const struct code_point *point, struct frame_rules *rules)
 {
 	struct search onward = { .point = point, .seeks_return = true, .rules = rules };
 	struct frame_rules from_entry;
 
-	if (!decoder_of(object_arch(point->object)))
-		return false;
 	run(&onward, point->position);
 	if ((onward.is_found && onward.call_count == 0) || !infer_from_entry(point, &from_entry))
 		return onward.is_found;
@@ -258,6 +256,29 @@ bool infer_rules(const struct code_point *point, struct frame_rules *rules)
 	if (!onward.is_found || point->starts_with_entry)
 		*rules = from_entry;
 	return true;
+}
+
+/* The call by which i386 code learns its own address is decoded as an ordinary instruction. */
+static bool follows_address_call(const struct code_point *point)
+{
+	enum {
+		CALL_SIZE = 5
+	};
+	struct code_position position = { .address = point->position.address - CALL_SIZE };
+	struct bytes call = object_bytes_at(point->object, position.address);
+	struct operation operation;
+
+	return object_arch(point->object) == &arch_i386 && call.size && call.data[0] == 0xe8 &&
+	       decode(point->object, &position, &operation) &&
+	       operation.instruction.flow == FLOW_NEXT;
+}
+
+bool infer_rules(const struct code_point *point, struct frame_rules *rules)
+{
+	struct code_point actual = *point;
+
+	actual.is_interrupted |= follows_address_call(point);
+	return decoder_of(object_arch(point->object)) && infer_both_ways(&actual, rules);
 }
 
 bool infer_follows_call(const struct code_point *point)

@@ -209,11 +209,26 @@ static bool restore_plainly(struct walk *walk, const struct step *step)
 	return true;
 }
 
+/* The system call has given 0, and its second argument asked for a stack of the thread's own. */
+static bool is_new_thread(const struct walk *walk)
+{
+	enum {
+		RSI = 4
+	};
+
+	return walk->registers[0] == 0 &&
+	       walk->registers[walk->arch == &arch_x86_64 ? RSI : 1] != 0;
+}
+
 bool walk_step(struct walk *walk, const struct step *step, uint64_t load_bias, enum stack_end *end)
 {
 	const struct arch *arch = walk->arch;
 	uint64_t last_stack_pointer = walk->registers[arch->stack_pointer], target;
 
+	if (step->follows_clone && is_new_thread(walk)) {
+		*end = STACK_COMPLETE;
+		return false;
+	}
 	if ((walk->is_interrupted || !restore_plainly(walk, step)) &&
 	    !restore_registers(walk, step, load_bias, end))
 		return false;

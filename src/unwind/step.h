@@ -22,9 +22,10 @@ struct step_rule {
 
 struct step {
 	enum step_kind kind;
-	bool is_signal;	  /* the next frame was interrupted */
-	bool is_inferred; /* no table vouches for the rules at this very address */
-	bool is_plain;	  /* every rule is RULE_SAVED, from the CFA */
+	bool is_signal;	    /* the next frame was interrupted */
+	bool is_inferred;   /* no table vouches for the rules at this very address */
+	bool follows_clone; /* the rules are the parent's, and a new thread has no caller */
+	bool is_plain;	    /* every rule is RULE_SAVED, from the CFA */
 	uint8_t return_column, rule_count;
 	uint64_t undefined; /* the registers that are lost */
 	struct step_rule cfa;

@@ -37,11 +37,25 @@ static const struct signal_trampoline {
 	{ &arch_arm, CODE("\xad\x27\x00\xdf"), 160, false },
 };
 
-/* The exit system call, as glibc and musl write it after the call of a thread's function. */
-static const struct {
+struct sequence {
 	const struct arch *arch;
 	struct bytes code;
-} thread_ends[] = {
+};
+
+/* The system calls clone and clone3. */
+static const struct sequence clones[] = {
+	{ &arch_x86_64, CODE("\xb8\x38\x00\x00\x00\x0f\x05") },
+	{ &arch_x86_64, CODE("\xb8\xb3\x01\x00\x00\x0f\x05") },
+	{ &arch_i386, CODE("\xb8\x78\x00\x00\x00\xcd\x80") },
+	{ &arch_i386, CODE("\xb8\xb3\x01\x00\x00\xcd\x80") },
+	{ &arch_arm64, CODE("\x88\x1b\x80\xd2\x01\x00\x00\xd4") },
+	{ &arch_arm64, CODE("\x68\x36\x80\xd2\x01\x00\x00\xd4") },
+	{ &arch_arm, CODE("\x78\x70\xa0\xe3\x00\x00\x00\xef") },
+	{ &arch_arm, CODE("\x4f\xf0\x78\x07\x00\xdf") },
+};
+
+/* The exit system call, as glibc and musl write it after the call of a thread's function. */
+static const struct sequence thread_ends[] = {
 	{ &arch_x86_64, CODE("\x89\xc7\x31\xc0\xb0\x3c\x0f\x05") },
 	{ &arch_i386, CODE("\x89\xc3\x31\xc0\x40\xcd\x80") },
 	{ &arch_arm64, CODE("\xa8\x0b\x80\xd2\x01\x00\x00\xd4") },
@@ -107,6 +121,16 @@ bool trampoline_signal_rules(const struct code_point *point, struct frame_rules 
 void trampoline_arm64_signal_rules(struct frame_rules *rules)
 {
 	context_rules(&arch_arm64, signal_trampolines[0].registers_offset, rules);
+}
+
+bool trampoline_follows_clone(const struct code_point *point)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(clones) && point->is_interrupted; i++)
+		if (clones[i].arch == object_arch(point->object) &&
+		    is_code_at(point->object, point->position.address - clones[i].code.size,
+			       clones[i].code))
+			return true;
+	return false;
 }
 
 bool trampoline_ends_thread(const struct code_point *point)

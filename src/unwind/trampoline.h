@@ -9,5 +9,8 @@ bool trampoline_signal_rules(const struct code_point *point, struct frame_rules 
 /* The same at the start of arm64's only trampoline, for when the vdso itself is missing. */
 void trampoline_arm64_signal_rules(struct frame_rules *rules);
 
+/* Whether the point is just after the system call that makes a thread or a process. */
+bool trampoline_follows_clone(const struct code_point *point);
+
 /* Whether the point is a return address at which the thread ends, as in clone(). */
 bool trampoline_ends_thread(const struct code_point *point);
