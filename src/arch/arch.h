@@ -32,6 +32,9 @@ struct arch {
 	unsigned call_pushes;	 /* bytes; the CFA less the stack pointer at a function's entry */
 	struct range vector_numbers; /* floating-point and vector registers */
 
+	unsigned goroutine; /* where Go keeps the running goroutine; 0 if in no register */
+	const char *thread_pointer_member; /* of the kernel's task_struct; may be NULL */
+
 	const struct instruction_set *instructions; /* NULL where code cannot be decoded */
 	const struct arch *compat; /* the 32-bit processes that this kernel also runs */
 };

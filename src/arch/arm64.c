@@ -40,6 +40,8 @@ const struct arch arch_arm64 = {
 	.return_address = 30,
 	.call_pushes = 0,
 	.vector_numbers = { 64, 96 },
+	.goroutine = 28,
+	.thread_pointer_member = "thread.uw.tp_value",
 	.instructions = &instructions_arm64,
 	.compat = &arch_arm,
 };

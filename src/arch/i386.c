@@ -27,5 +27,6 @@ const struct arch arch_i386 = {
 	.return_address = 8,
 	.call_pushes = 4,
 	.vector_numbers = { 11, 37 },
+	.thread_pointer_member = "thread.gsbase",
 	.instructions = &instructions_i386,
 };

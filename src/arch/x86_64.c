@@ -32,6 +32,8 @@ const struct arch arch_x86_64 = {
 	.return_address = 16,
 	.call_pushes = 8,
 	.vector_numbers = { 17, 49 },
+	.goroutine = 14,
+	.thread_pointer_member = "thread.fsbase",
 	.instructions = &instructions_x86_64,
 	.compat = &arch_i386,
 };

@@ -49,6 +49,15 @@ struct error *error_locate(struct error *error, struct span span);
 
 void error_free(struct error *error);
 
+/* For a caller to whom the cause does not matter. Frees the error. */
+static inline bool succeeded(struct error *error)
+{
+	bool is_success = !error;
+
+	error_free(error);
+	return is_success;
+}
+
 /* Returns from the calling function if `call` gives an error. */
 #define TRY(call)                                                                                  \
 	do {                                                                                       \

@@ -34,14 +34,20 @@ struct error *file_read(const char *path, size_t limit, struct text *contents)
 
 struct error *file_read_at(int directory, const char *path, size_t limit, struct text *contents)
 {
-	enum {
-		CHUNK_SIZE = 16384
-	};
 	AUTO_CLOSE int descriptor = openat(directory, path, O_RDONLY | O_CLOEXEC);
-	size_t start = contents->length;
 
 	if (descriptor < 0)
 		return error_system(errno, "cannot open %s", path);
+	return descriptor_read(descriptor, path, limit, contents);
+}
+
+struct error *descriptor_read(int descriptor, const char *path, size_t limit, struct text *contents)
+{
+	enum {
+		CHUNK_SIZE = 16384
+	};
+	size_t start = contents->length;
+
 	for (;;) {
 		ssize_t count = read(descriptor, text_reserve(contents, CHUNK_SIZE), CHUNK_SIZE);
 

@@ -16,5 +16,9 @@ MUST_CHECK struct error *file_read(const char *path, size_t limit, struct text *
 MUST_CHECK struct error *file_read_at(int directory, const char *path, size_t limit,
 				      struct text *contents);
 
+/* The same for the rest of an open file or a pipe, which messages call `path`. */
+MUST_CHECK struct error *descriptor_read(int descriptor, const char *path, size_t limit,
+					 struct text *contents);
+
 /* What follows the last slash. */
 const char *path_base_name(const char *path);
