@@ -1,0 +1,179 @@
+/* Packs the hooks' routines into as few programs as jumps and the verifier allow. */
+#include "bpfgen/maps.h"
+
+enum {
+	PROGRAM_INSTRUCTION_LIMIT = 24000, /* with the search, within a jump's reach */
+	PROGRAM_COST_LIMIT = 150000, /* the verifier walks some twice, and stops at a million */
+	INSTRUCTIONS_TO_FIND_ROUTINE = 2,
+};
+
+struct routine {
+	struct instructions instructions;
+	uint32_t index;
+};
+
+/* The program that is being filled. */
+struct packer {
+	struct generator *generator;
+	struct program program;
+	VECTOR(const struct routine *) routines;
+	struct table known; /* routines, by their instructions */
+	size_t size, cost;
+};
+
+/* A binary search on R0, with each routine at its own leaf. */
+static void emit_search(struct assembler *code, const struct routine *const *routines, size_t count)
+{
+	struct label upper = asm_label(code);
+	size_t half = count / 2;
+
+	if (count == 1) {
+		asm_append(code, &routines[0]->instructions);
+		return;
+	}
+	asm_jump_if_constant(code, BPF_JGE, R0, routines[half]->index, upper);
+	emit_search(code, routines, half);
+	asm_place(code, upper);
+	emit_search(code, routines + half, count - half);
+}
+
+static void emit_start(struct assembler *code, enum hook_kind kind)
+{
+	struct label enabled = asm_label(code);
+
+	asm_move(code, CONTEXT, R1);
+	asm_map_value(code, R0, MAP_CONTROL, offsetof(struct control, enabled));
+	asm_load(code, 8, R0, R0, 0);
+	asm_jump_if_constant(code, BPF_JNE, R0, 0, enabled);
+	asm_return(code, 0);
+	asm_place(code, enabled);
+	if (kind == HOOK_TIMER)
+		asm_load(code, 8, R0, CONTEXT, offsetof(struct timer_request, cookie));
+	else
+		asm_call(code, BPF_FUNC_get_attach_cookie);
+	asm_store(code, 4, FRAME_POINTER, SLOT_BASE_ID, R0);
+	asm_alu_constant(code, BPF_RSH, R0, 32);
+}
+
+static struct instructions keep(struct arena *arena, const struct instructions *instructions)
+{
+	return (struct instructions){ arena_copy(arena, instructions->items,
+						 instructions->count * sizeof(struct bpf_insn)),
+				      instructions->count, instructions->count };
+}
+
+static void close_program(struct packer *packer)
+{
+	struct generator *generator = packer->generator;
+	CLEANUP(assembler_free) struct assembler code = { 0 };
+
+	if (packer->routines.count) {
+		emit_start(&code, packer->program.kind);
+		emit_search(&code, packer->routines.items, packer->routines.count);
+		assembler_finish(&code); /* the limit on its size keeps every jump within reach */
+		packer->program.instructions = keep(generator->arena, &code.instructions);
+		ARENA_PUSH(generator->arena, &generator->compilation->programs, packer->program);
+	}
+	table_free(&packer->known);
+	*packer = (struct packer){ .generator = generator };
+}
+
+static uint32_t base_id_of(const struct hook *hook)
+{
+	FOR_EACH(step, &hook->steps)
+		if (step->plan || step->call)
+			return step->plan ? step->plan->id : step->call->id;
+	return 0;
+}
+
+static struct error *too_large(const struct hook *hook)
+{
+	const char *name = "a probe";
+
+	FOR_EACH(step, &hook->steps)
+		if (step->plan)
+			name = step->plan->probe->name;
+	return error_hint(error_usage("the values of %s are too many for one BPF program", name),
+			  "name fewer values, or lower --max-array");
+}
+
+static const struct routine *add_routine(struct packer *packer, const struct emitter *emitter)
+{
+	const struct instructions *instructions = &emitter->code->instructions;
+	size_t bytes = instructions->count * sizeof(struct bpf_insn);
+	size_t size = instructions->count + INSTRUCTIONS_TO_FIND_ROUTINE;
+	const struct routine *routine = table_get(&packer->known, instructions->items, bytes);
+	struct arena *arena = packer->generator->arena;
+
+	if (routine)
+		return routine;
+	if (packer->size + size > PROGRAM_INSTRUCTION_LIMIT ||
+	    packer->cost + size + emitter->loop_cost > PROGRAM_COST_LIMIT)
+		close_program(packer);
+	routine = ARENA_MAKE(arena, struct routine, keep(arena, instructions),
+			     (uint32_t)packer->routines.count);
+	*table_slot(&packer->known, instructions->items, bytes) = (void *)routine;
+	packer->size += size;
+	packer->cost += size + emitter->loop_cost;
+	return *ARENA_PUSH(arena, &packer->routines, routine);
+}
+
+static struct error *add_hook(struct packer *packer, const struct hook *hook)
+{
+	struct generator *generator = packer->generator;
+	CLEANUP(assembler_free) struct assembler code = { 0 };
+	struct emitter emitter = {
+		.generator = generator,
+		.code = &code,
+		.hook = hook,
+		.arch = module_arch(hook->module),
+		.can_sleep = generator->environment->can_sleep && hook->kind != HOOK_TIMER,
+		.base_id = base_id_of(hook),
+	};
+	const struct routine *routine;
+
+	if (!arch_register_in_kernel(emitter.arch, emitter.arch->stack_pointer,
+				     generator->environment->kernel))
+		return error_usage("%s is for %s, and cannot run on this %s machine",
+				   module_path(hook->module), emitter.arch->name,
+				   generator->environment->kernel->name);
+	emit_hook(&emitter);
+	if (!assembler_finish(&code))
+		return too_large(hook);
+	if (packer->program.module != hook->module || packer->program.kind != hook->kind)
+		close_program(packer);
+	routine = add_routine(packer, &emitter);
+	packer->program.kind = hook->kind;
+	packer->program.module = hook->module;
+	packer->program.is_sleepable = emitter.can_sleep;
+	ARENA_PUSH(generator->arena, &packer->program.attachments,
+		   (struct attachment){ hook, (uint64_t)routine->index << 32 | emitter.base_id });
+	return NULL;
+}
+
+static struct error *add_hooks(struct packer *packer)
+{
+	TRY(maps_describe(packer->generator));
+	FOR_EACH(hook, &packer->generator->compilation->blueprint->hooks)
+		TRY(add_hook(packer, *hook));
+	maps_finish(packer->generator);
+	return NULL;
+}
+
+struct error *bpfgen_compile(struct arena *arena, const struct blueprint *blueprint,
+			     struct bpf_environment *environment, struct compilation *compilation)
+{
+	struct generator generator = { .arena = arena,
+				       .environment = environment,
+				       .compilation = compilation };
+	struct packer packer = { .generator = &generator };
+	struct error *error;
+
+	*compilation = (struct compilation){ .blueprint = blueprint };
+	error = add_hooks(&packer);
+	close_program(&packer);
+	table_free(&generator.reasons);
+	table_free(&generator.globs);
+	text_free(&generator.constants);
+	return error;
+}

@@ -1,0 +1,75 @@
+/*
+ * Compiles a blueprint into eBPF programs and the maps that they need. Nothing here talks to the
+ * kernel.
+ *
+ * Each hook becomes a routine. A program is many routines behind a search on the hook's cookie,
+ * whose other half is the id that the routine's ids count from. So hooks that do the same, as most
+ * of a wildcard's do, share one routine.
+ */
+#pragma once
+
+#include "bpfgen/assembler.h"
+#include "bpfgen/layout.h"
+
+/* The kernel that the programs are for, and the user's limits. */
+struct bpf_environment {
+	const struct arch *kernel;
+	bool can_sleep; /* programs on user code may wait for a page */
+	/* The offset of a member such as "thread.fsbase" in a kernel struct; false if unknown. */
+	bool (*find_member)(struct bpf_environment *self, const char *type, const char *path,
+			    uint32_t *offset);
+
+	uint32_t ring_size;   /* a power of two */
+	uint32_t stack_limit; /* bytes */
+	uint32_t key_limit;   /* of one aggregate */
+	uint32_t call_limit;  /* how many calls can be remembered at once */
+	uint64_t event_limit; /* 0 for none */
+};
+
+enum map_number {
+	MAP_EVENTS,
+	MAP_CONTROL,
+	MAP_COUNTERS,
+	MAP_CALLS,
+	MAP_SCRATCH,   /* room for what is too large to be built on the stack */
+	MAP_CONSTANTS, /* zeros, then the tables of globs */
+	MAP_FIRST_TABLE,
+};
+
+struct map_description {
+	const char *name;
+	enum bpf_map_type type;
+	uint32_t key_size, value_size, flags;
+	uint32_t entries;	/* 0 if no program needs the map */
+	const uint8_t *initial; /* the value of an array's one entry; may be NULL */
+};
+
+struct attachment {
+	const struct hook *hook;
+	uint64_t cookie;
+};
+
+struct program {
+	enum hook_kind kind;
+	struct module *module;
+	bool is_sleepable;
+	struct instructions instructions;
+	VECTOR(struct attachment) attachments;
+};
+
+struct compilation {
+	const struct blueprint *blueprint;
+	VECTOR(struct map_description) maps;
+	VECTOR(struct program) programs;
+	struct strings reasons;		  /* what the statuses from CELL_FIRST_REASON mean */
+	struct plan_layout *plan_layouts; /* by id; `plan` is NULL at a call's */
+	struct call_layout *call_layouts; /* by id; `call` is NULL at a plan's */
+};
+
+/* The compilation lives in `arena`. */
+MUST_CHECK struct error *bpfgen_compile(struct arena *arena, const struct blueprint *blueprint,
+					struct bpf_environment *environment,
+					struct compilation *compilation);
+
+/* For --dump. */
+void compilation_print(struct text *text, const struct compilation *compilation);

@@ -1,0 +1,161 @@
+/* What a routine knows without reading the target's memory: registers, the thread, the call. */
+#include "bpfgen/emitter.h"
+
+static void fail(struct emitter *emitter, const char *reason, struct label failed)
+{
+	emit_reason(emitter, reason);
+	asm_jump(emitter->code, failed);
+}
+
+void emit_register(struct emitter *emitter, unsigned number, struct label failed)
+{
+	const struct arch_register *saved = arch_register_in_kernel(
+		emitter->arch, number, emitter->generator->environment->kernel);
+
+	if (!saved || emitter->hook->kind == HOOK_TIMER) {
+		fail(emitter, "in a register that a probe cannot read", failed);
+		return;
+	}
+	asm_load(emitter->code, 8, R0, CONTEXT, saved->pt_regs_offset);
+	asm_extend(emitter->code, R0, emitter->arch->address_size * 8, false);
+}
+
+/* The instruction pointer less the hook's link address is the bias, in whichever process. */
+void emit_address(struct emitter *emitter, uint64_t link_address, struct label failed)
+{
+	const struct hook *hook = emitter->hook;
+	const struct step *step = emitter->step;
+
+	if (step && step->call && step_is_away(step, hook)) {
+		emit_require_call(emitter, failed);
+		asm_load(emitter->code, 8, R0, CALL, offsetof(struct call_header, load_bias));
+		asm_pointer(emitter->code, R0, R0, (int64_t)link_address);
+	} else {
+		emit_register(emitter, emitter->arch->program_counter, failed);
+		asm_pointer(emitter->code, R0, R0, (int64_t)(link_address - hook->address));
+	}
+}
+
+void emit_thread_ids(struct emitter *emitter)
+{
+	asm_call(emitter->code, BPF_FUNC_get_current_pid_tgid);
+}
+
+static void emit_comm(struct assembler *code, enum bpf_register base, int64_t offset)
+{
+	/* Older kernels leave what follows the name as it was. */
+	asm_store_constant(code, 8, base, offset, 0);
+	asm_store_constant(code, 8, base, offset + 8, 0);
+	asm_pointer(code, R1, base, offset);
+	asm_set(code, R2, COMM_SIZE);
+	asm_call(code, BPF_FUNC_get_current_comm);
+}
+
+static void emit_comm_word(struct emitter *emitter, int64_t offset)
+{
+	int buffer = slots_take(emitter, COMM_SIZE);
+
+	emit_comm(emitter->code, FRAME_POINTER, buffer);
+	asm_load(emitter->code, 8, R0, FRAME_POINTER, buffer + offset);
+	slots_release(emitter, buffer, COMM_SIZE);
+}
+
+static void emit_thread_pointer(struct emitter *emitter, struct label failed)
+{
+	struct bpf_environment *environment = emitter->generator->environment;
+	const char *member = emitter->arch->thread_pointer_member;
+	struct assembler *code = emitter->code;
+	uint32_t offset;
+
+	if (!member || !environment->find_member(environment, "task_struct", member, &offset)) {
+		fail(emitter, "the kernel has no BTF to find the thread pointer with", failed);
+		return;
+	}
+	asm_call(code, BPF_FUNC_get_current_task);
+	asm_pointer(code, KEPT, R0, offset);
+	asm_set(code, R2, sizeof(uint64_t));
+	emit_read(emitter, SPACE_KERNEL, FRAME_POINTER, SLOT_READ, failed);
+	asm_load(code, 8, R0, FRAME_POINTER, SLOT_READ);
+}
+
+void emit_context(struct emitter *emitter, enum expr_context context, struct label failed)
+{
+	struct assembler *code = emitter->code;
+
+	switch (context) {
+	case CONTEXT_PID:
+		emit_thread_ids(emitter);
+		asm_alu_constant(code, BPF_RSH, R0, 32);
+		break;
+	case CONTEXT_TID:
+		emit_thread_ids(emitter);
+		asm_extend(code, R0, 32, false);
+		break;
+	case CONTEXT_CPU:
+		asm_call(code, BPF_FUNC_get_smp_processor_id);
+		break;
+	case CONTEXT_TIME:
+		asm_load(code, 8, R0, FRAME_POINTER, SLOT_TIME);
+		break;
+	case CONTEXT_COMM_LOW:
+	case CONTEXT_COMM_HIGH:
+		emit_comm_word(emitter, context == CONTEXT_COMM_HIGH ? 8 : 0);
+		break;
+	case CONTEXT_THREAD_POINTER:
+		emit_thread_pointer(emitter, failed);
+		break;
+	}
+}
+
+void emit_identity(struct emitter *emitter, uint32_t offset)
+{
+	struct assembler *code = emitter->code;
+	struct label done = asm_label(code);
+
+	emit_thread_ids(emitter);
+	asm_store(code, 8, WORKSPACE, offset, R0);
+	emit_comm(code, WORKSPACE, (int64_t)(offset + offsetof(struct thread_identity, comm)));
+	/* The address is the step's own, not that which its hook slid to. */
+	emit_register(emitter, emitter->arch->program_counter, done);
+	asm_pointer(code, R0, R0, (int64_t)(emitter->step->address - emitter->hook->address));
+	asm_place(code, done);
+	asm_store(code, 8, WORKSPACE, (int64_t)(offset + offsetof(struct thread_identity, address)),
+		  R0);
+}
+
+void emit_clock(struct emitter *emitter)
+{
+	asm_call(emitter->code, BPF_FUNC_ktime_get_ns);
+	asm_store(emitter->code, 8, FRAME_POINTER, SLOT_TIME, R0);
+}
+
+void emit_require_call(struct emitter *emitter, struct label failed)
+{
+	emit_reason(emitter, "the call began before tracing did");
+	asm_jump_if_constant(emitter->code, BPF_JEQ, CALL, 0, failed);
+}
+
+const struct layout *emitter_saved(const struct emitter *emitter, const void *user)
+{
+	const struct step *step = emitter->step;
+
+	for (size_t i = 0; step && step->plan && step->call && i < step->call->users.count; i++)
+		if (step->call->users.items[i] == user)
+			return &emitter_call_layout(emitter)->saved.items[i];
+	return NULL;
+}
+
+void emit_entry_value(struct emitter *emitter, const struct expr *node, struct label failed)
+{
+	const struct layout *saved = emitter_saved(emitter, node);
+
+	if (!saved) {
+		fail(emitter, "known only at the function's entry, which cannot be found", failed);
+		return;
+	}
+	emit_require_call(emitter, failed);
+	asm_load(emitter->code, 8, R0, CALL, saved->offset);
+	asm_load(emitter->code, 8, R1, CALL,
+		 (int64_t)(saved->offset + offsetof(struct cell, status)));
+	asm_jump_if_constant(emitter->code, BPF_JNE, R1, CELL_PRESENT, failed);
+}

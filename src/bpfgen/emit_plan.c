@@ -1,0 +1,178 @@
+/* One hit of a plan: the filter first, then a record built in place in the ring, then a count. */
+#include "bpfgen/emitter.h"
+
+void emit_reserve(struct emitter *emitter, uint32_t size, struct label no_room)
+{
+	struct assembler *code = emitter->code;
+
+	asm_map(code, R1, MAP_EVENTS);
+	asm_set(code, R2, size);
+	asm_set(code, R3, 0);
+	asm_call(code, BPF_FUNC_ringbuf_reserve);
+	asm_jump_if_constant(code, BPF_JEQ, R0, 0, no_room);
+	asm_move(code, WORKSPACE, R0);
+}
+
+/*
+ * Waking the reader costs more than the rest of a hit, and it looks often by itself. So only the
+ * record that fills the ring past an eighth wakes it.
+ */
+void emit_submit(struct emitter *emitter, uint32_t size)
+{
+	struct assembler *code = emitter->code;
+	struct label submit = asm_label(code);
+
+	asm_map(code, R1, MAP_EVENTS);
+	asm_set(code, R2, BPF_RB_AVAIL_DATA);
+	asm_call(code, BPF_FUNC_ringbuf_query);
+	asm_alu_constant(code, BPF_SUB, R0, emitter->generator->environment->ring_size / 8);
+	asm_set(code, R2, BPF_RB_NO_WAKEUP);
+	asm_jump_if_constant(code, BPF_JGT, R0, size + BPF_RINGBUF_HDR_SZ, submit);
+	asm_set(code, R2, BPF_RB_FORCE_WAKEUP);
+	asm_place(code, submit);
+	asm_move(code, R1, WORKSPACE);
+	asm_call(code, BPF_FUNC_ringbuf_submit);
+}
+
+static void emit_discard(struct assembler *code, struct label from, struct label to)
+{
+	asm_place(code, from);
+	asm_move(code, R1, WORKSPACE);
+	asm_set(code, R2, BPF_RB_NO_WAKEUP);
+	asm_call(code, BPF_FUNC_ringbuf_discard);
+	asm_jump(code, to);
+}
+
+static void emit_header(struct emitter *emitter)
+{
+	const struct step *step = emitter->step;
+	struct assembler *code = emitter->code;
+
+	emit_id(emitter, R0, step->plan->id);
+	asm_store(code, 4, WORKSPACE, offsetof(struct record_header, id), R0);
+	asm_call(code, BPF_FUNC_get_smp_processor_id);
+	asm_store(code, 2, WORKSPACE, offsetof(struct record_header, cpu), R0);
+	asm_store_constant(code, 2, WORKSPACE, offsetof(struct record_header, from_timer),
+			   emitter->hook->kind == HOOK_TIMER);
+	emit_copy(emitter, WORKSPACE, offsetof(struct record_header, time), FRAME_POINTER,
+		  SLOT_TIME, sizeof(uint64_t));
+	if (step_is_timeout(step))
+		emit_copy(emitter, WORKSPACE, offsetof(struct record_header, thread), CALL,
+			  (int64_t)(emitter_call_layout(emitter)->watch_offset +
+				    offsetof(struct call_watch, thread)),
+			  sizeof(struct thread_identity));
+	else
+		emit_identity(emitter, offsetof(struct record_header, thread));
+}
+
+static void emit_call_identity(struct emitter *emitter, uint32_t offset)
+{
+	struct assembler *code = emitter->code;
+	struct label store = asm_label(code);
+
+	emit_copy(emitter, WORKSPACE, offset, FRAME_POINTER,
+		  SLOT_CALL_KEY + (int)offsetof(struct call_key, frame), sizeof(uint64_t));
+	asm_set(code, R0, 0);
+	asm_jump_if_constant(code, BPF_JEQ, CALL, 0, store);
+	asm_load(code, 8, R0, CALL, offsetof(struct call_header, start));
+	asm_place(code, store);
+	asm_store(code, 8, WORKSPACE, (int64_t)(offset + offsetof(struct record_call, start)), R0);
+}
+
+/* With -n, the last event wanted stops every hook, so that the summary ends where the output does.
+ */
+static void emit_claim_place(struct emitter *emitter, struct label too_late)
+{
+	uint64_t limit = emitter->generator->environment->event_limit;
+	struct assembler *code = emitter->code;
+	struct label done = asm_label(code);
+
+	if (!limit)
+		return;
+	asm_map_value(code, R1, MAP_CONTROL, 0);
+	asm_set(code, R0, 1);
+	asm_atomic(code, BPF_ADD | BPF_FETCH, R1, offsetof(struct control, claimed), R0);
+	asm_jump_if_constant(code, BPF_JLT, R0, limit - 1, done);
+	asm_store_constant(code, 8, R1, offsetof(struct control, enabled), 0);
+	asm_jump_if_constant(code, BPF_JGE, R0, limit, too_late);
+	asm_place(code, done);
+}
+
+static void emit_record(struct emitter *emitter, const struct plan_layout *layout,
+			const struct outcomes *outcomes)
+{
+	struct assembler *code = emitter->code;
+	struct label too_late = asm_label(code), has_ended = asm_label(code);
+
+	if (layout->registers_offset)
+		emit_stack(emitter, outcomes->counters[COUNTER_LOST]);
+	emit_reserve(emitter, layout->size, outcomes->counters[COUNTER_LOST]);
+	emit_header(emitter);
+	if (layout->call_offset)
+		emit_call_identity(emitter, layout->call_offset);
+	if (layout->registers_offset)
+		emit_stack_registers(emitter, layout->registers_offset);
+	emit_captures(emitter, &layout->arguments);
+	emit_captures(emitter, &layout->keys);
+	emit_captures(emitter, &layout->operands);
+	emit_check_call_lasted(emitter, has_ended);
+	if (layout->plan->schema)
+		emit_claim_place(emitter, too_late);
+	emit_submit(emitter, layout->size);
+	asm_jump(code, outcomes->counters[COUNTER_EMITTED]);
+	emit_discard(code, has_ended, outcomes->counters[COUNTER_LOST]);
+	emit_discard(code, too_late, outcomes->uncounted);
+}
+
+static bool note_time(void *found, const struct expr *node)
+{
+	*(bool *)found |= node->kind == EXPR_CONTEXT && node->context == CONTEXT_TIME;
+	return true;
+}
+
+static bool reads_time(const struct step *step)
+{
+	bool found = false;
+
+	step_visit(step, note_time, &found);
+	return found;
+}
+
+static void emit_outcomes(struct emitter *emitter, const struct outcomes *outcomes)
+{
+	struct assembler *code = emitter->code;
+	struct label count = asm_label(code);
+
+	for (size_t counter = 0; counter < ARRAY_LENGTH(outcomes->counters); counter++) {
+		asm_place(code, outcomes->counters[counter]);
+		emit_choose_counter(emitter, counter);
+		asm_jump(code, count);
+	}
+	asm_place(code, count);
+	emit_count_kept(emitter, emitter->step->plan->id);
+	asm_place(code, outcomes->uncounted);
+}
+
+void emit_plan(struct emitter *emitter)
+{
+	const struct plan *plan = emitter->step->plan;
+	const struct plan_layout *layout = &emitter->generator->compilation->plan_layouts[plan->id];
+	struct outcomes outcomes = { .uncounted = asm_label(emitter->code) };
+	bool needs_time = reads_time(emitter->step);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(outcomes.counters); i++)
+		outcomes.counters[i] = asm_label(emitter->code);
+	if (needs_time)
+		emit_clock(emitter);
+	if (plan->filter)
+		emit_jump_unless(emitter, plan->filter, outcomes.counters[COUNTER_FILTERED],
+				 outcomes.counters[COUNTER_UNDECIDED]);
+	if (plan_aggregates_in_kernel(plan)) {
+		emit_aggregate(emitter, layout, &outcomes);
+	} else {
+		if (!needs_time)
+			emit_clock(emitter);
+		emit_record(emitter, layout, &outcomes);
+	}
+	emit_outcomes(emitter, &outcomes);
+}

@@ -1,0 +1,235 @@
+/*
+ * What the parts of the code generator share.
+ *
+ * There is no register allocator. A tree leaves its value in R0, and may overwrite R1 to R5 and
+ * KEPT; whatever must outlast that waits in a slot of the stack. A tree that fails jumps to a label
+ * with a cell's value in R0 and its status in R1.
+ */
+#pragma once
+
+#include "bpfgen/bpfgen.h"
+
+#define CONTEXT R6   /* the program's argument */
+#define CALL R7	     /* the remembered call, or NULL, during a step that has one */
+#define WORKSPACE R8 /* the record, key or call that captures are written to */
+#define KEPT R9	     /* survives a helper, but not a tree */
+
+enum {
+	WORD = sizeof(uint64_t)
+};
+
+/* The fixed part of the stack, as offsets from the frame pointer. */
+enum {
+	SLOT_READ = -8, /* where a helper puts a word */
+	SLOT_BASE_ID = -16,
+	SLOT_TIME = -24,
+	SLOT_CALL_KEY = -40,
+	SLOT_IS_LOOPING = -48,
+	SLOT_SCRATCH_KEY = -64,
+	SLOT_FREE = -64, /* slots_take() hands out what is below this */
+	STACK_BYTES = 512,
+	STACK_WORKSPACE_LIMIT = 160,
+};
+
+enum {
+	PREFETCH_LIMIT = 7
+};
+
+/* Neighbouring bytes that were read at once, for the loads that would have read them one by one. */
+struct prefetch {
+	enum address_space space;
+	const struct expr *base; /* NULL for the module's own data */
+	int64_t start, end;
+	unsigned uses;
+	int buffer, has_failed; /* on the stack */
+};
+
+/* What lasts for a whole compilation. */
+struct generator {
+	struct arena *arena;
+	struct bpf_environment *environment;
+	struct compilation *compilation;
+	struct table reasons, globs;
+	struct text constants;
+};
+
+/* What lasts for one routine. */
+struct emitter {
+	struct generator *generator;
+	struct assembler *code;
+	const struct hook *hook;
+	const struct step *step;
+	const struct arch *arch; /* the target's */
+	bool can_sleep;
+	uint32_t base_id;
+	size_t loop_cost; /* how many more instructions the verifier will see than there are */
+
+	uint64_t taken_slots; /* a bit for each word below SLOT_FREE */
+	bool is_out_of_slots;
+	struct prefetch prefetches[PREFETCH_LIMIT];
+	size_t prefetch_count;
+	struct tree_state *tree;
+};
+
+/* emitter.c */
+
+/* The offset of `size` free bytes of the stack. If there are none, sets is_out_of_slots. */
+int slots_take(struct emitter *emitter, size_t size);
+void slots_release(struct emitter *emitter, int offset, size_t size);
+size_t slots_left(const struct emitter *emitter);
+
+/* Sets R0 and R1 as for a failure with this reason, which must outlive the compilation. */
+void emit_reason(struct emitter *emitter, const char *reason);
+void emit_id(struct emitter *emitter, enum bpf_register to, uint32_t id);
+
+/* Calls a helper on a map and the key at base + offset. R3 and R4 pass through. */
+void emit_map_call(struct emitter *emitter, enum bpf_func_id helper, unsigned map,
+		   enum bpf_register base, int64_t offset);
+
+/* Adds one to a counter of `id`: that whose offset is in KEPT, or the one named. */
+void emit_count_kept(struct emitter *emitter, uint32_t id);
+void emit_count(struct emitter *emitter, uint32_t id, enum counter counter);
+void emit_choose_counter(struct emitter *emitter, enum counter counter);
+
+/* Copies between two pieces of the program's own memory. */
+void emit_copy(struct emitter *emitter, enum bpf_register to, int64_t to_offset,
+	       enum bpf_register from, int64_t from_offset, uint32_t size);
+
+/* Points WORKSPACE at `size` zeroed bytes, which last until it is closed. */
+struct workspace {
+	int slots;
+	uint32_t size;
+};
+
+struct workspace emit_workspace_open(struct emitter *emitter, uint32_t size, struct label no_room);
+void emit_workspace_close(struct emitter *emitter, struct workspace workspace);
+
+/* emit_tree.c */
+
+void emit_tree(struct emitter *emitter, const struct expr *tree, struct label failed);
+void emit_jump_unless(struct emitter *emitter, const struct expr *tree, struct label is_false,
+		      struct label failed);
+
+/* For an operand, within one of those two. */
+void emit_operand(struct emitter *emitter, const struct expr *node, struct label failed);
+
+/* Between these is code that does not always run, so what it computes cannot be used after it. */
+size_t emit_branch_begin(struct emitter *emitter);
+void emit_branch_end(struct emitter *emitter, size_t mark);
+
+/* emit_arithmetic.c */
+
+/* R0 = R0 OPERATION R1, or with the constant `right` where that is not NULL. */
+void emit_operator(struct emitter *emitter, const struct expr *node, const uint64_t *right,
+		   struct label failed);
+
+/* R0 = (R0 != 0), with no branch. */
+void emit_truth(struct assembler *code);
+
+/* Makes `value` its magnitude, and `sign` all ones if it was negative, else 0. */
+void emit_magnitude(struct assembler *code, enum bpf_register value, enum bpf_register sign);
+
+/* emit_context.c */
+
+void emit_register(struct emitter *emitter, unsigned number, struct label failed);
+void emit_address(struct emitter *emitter, uint64_t link_address, struct label failed);
+void emit_context(struct emitter *emitter, enum expr_context context, struct label failed);
+
+/* The thread's id in the low half of R0 and its process's in the high, as the user knows them. */
+void emit_thread_ids(struct emitter *emitter);
+
+/* Writes a thread_identity into the workspace. */
+void emit_identity(struct emitter *emitter, uint32_t offset);
+
+/* Reads the clock into SLOT_TIME. */
+void emit_clock(struct emitter *emitter);
+
+/* Fails unless the step's call was found. */
+void emit_require_call(struct emitter *emitter, struct label failed);
+
+/* Where in the remembered call an EXPR_ENTRY or a CAPTURE_ENTRY is; NULL if it is in none. */
+const struct layout *emitter_saved(const struct emitter *emitter, const void *user);
+void emit_entry_value(struct emitter *emitter, const struct expr *node, struct label failed);
+
+/* emit_read.c */
+
+/* Reads R2 bytes at the address in KEPT to base + offset. R0 is 0 if it could. */
+void emit_try_read(struct emitter *emitter, enum address_space space, enum bpf_register base,
+		   int64_t offset);
+void emit_read(struct emitter *emitter, enum address_space space, enum bpf_register base,
+	       int64_t offset, struct label failed);
+
+/* Reads the string at KEPT, cut to `size` with its terminator. R0 is how many bytes that made. */
+void emit_read_string(struct emitter *emitter, enum address_space space, enum bpf_register base,
+		      int64_t offset, uint32_t size, struct label failed);
+
+void emit_load(struct emitter *emitter, const struct expr *node, struct label failed);
+
+/* Reads at once what the captures load from one object. It takes slots, and adds prefetches. */
+void emit_prefetch(struct emitter *emitter, const struct layouts *layouts);
+
+/* emit_match.c */
+
+void emit_match(struct emitter *emitter, const struct expr *node, struct label failed);
+
+/* emit_capture.c */
+
+/* Fills the layouts' part of the workspace. A failure stays within its own cell. */
+void emit_captures(struct emitter *emitter, const struct layouts *layouts);
+
+/* emit_plan.c */
+
+/* Where a hit goes on to, for each of its outcomes. */
+struct outcomes {
+	struct label counters[COUNTER_UNDECIDED + 1];
+	struct label uncounted;
+};
+
+/* Runs the step's plan, and counts the hit. */
+void emit_plan(struct emitter *emitter);
+
+/* Sends the record at WORKSPACE. */
+void emit_submit(struct emitter *emitter, uint32_t size);
+void emit_reserve(struct emitter *emitter, uint32_t size, struct label no_room);
+
+/* emit_aggregate.c */
+
+void emit_aggregate(struct emitter *emitter, const struct plan_layout *layout,
+		    const struct outcomes *outcomes);
+
+/* emit_stack.c */
+
+/* Sends the chunks of the user stack that the step's event will have. */
+void emit_stack(struct emitter *emitter, struct label no_room);
+
+/* Writes the registers that go with those chunks into the workspace. */
+void emit_stack_registers(struct emitter *emitter, uint32_t offset);
+
+/* emit_steps.c */
+
+/* The whole of a hook's routine. */
+void emit_hook(struct emitter *emitter);
+
+/* emit_timeout.c */
+
+/* Fills a new call's call_watch in the workspace. */
+void emit_watch(struct emitter *emitter, const struct call_layout *layout);
+
+/* Finds the call that a timer program was asked about, if it is still in progress. */
+void emit_find_overdue_call(struct emitter *emitter, struct label is_over);
+
+/* Lets only the first to come, of the timer and the call's exit, go on. */
+void emit_claim_timeout(struct emitter *emitter, struct label is_taken);
+
+/* In a timer, jumps if the call has ended, and its memory was reused, while it was being read. */
+void emit_check_call_lasted(struct emitter *emitter, struct label has_ended);
+
+static inline const struct call_layout *emitter_call_layout(const struct emitter *emitter)
+{
+	return &emitter->generator->compilation->call_layouts[emitter->step->call->id];
+}
+
+static inline const struct map_description *emitter_map(const struct emitter *emitter, unsigned map)
+{
+	return &emitter->generator->compilation->maps.items[map];
+}

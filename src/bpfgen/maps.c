@@ -1,0 +1,163 @@
+#include "bpfgen/maps.h"
+
+enum {
+	SCRATCH_ENTRIES = 1024,	     /* threads that can be in the middle of a hit at once */
+	MAP_MEMORY_LIMIT = 64 << 20, /* a map with large values gets fewer entries */
+	MAP_ENTRIES_MINIMUM = 128,
+	TABLE_LIMIT = 48, /* a program may use 64 maps */
+};
+
+static struct map_description *map_at(struct generator *generator, unsigned number)
+{
+	return &generator->compilation->maps.items[number];
+}
+
+static uint32_t affordable(uint32_t entries, uint32_t value_size)
+{
+	return MIN(entries, MAX(MAP_MEMORY_LIMIT / value_size, MAP_ENTRIES_MINIMUM));
+}
+
+static void add_fixed_maps(struct generator *generator)
+{
+	const struct map_description maps[MAP_FIRST_TABLE] = {
+		[MAP_EVENTS] = { "events", BPF_MAP_TYPE_RINGBUF,
+				 .entries = generator->environment->ring_size },
+		[MAP_CONTROL] = { "control", BPF_MAP_TYPE_ARRAY, sizeof(uint32_t),
+				  sizeof(struct control), .entries = 1 },
+		[MAP_COUNTERS] = { "counters", BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(uint32_t),
+				   COUNTER_COUNT * WORD,
+				   .entries = MAX(generator->compilation->blueprint->id_count, 1) },
+		/* Calls that never return are the least recently used, and so make way for others.
+		 */
+		[MAP_CALLS] = { "calls", BPF_MAP_TYPE_LRU_HASH, sizeof(struct call_key), WORD },
+		[MAP_SCRATCH] = { "scratch", BPF_MAP_TYPE_HASH, 2 * WORD, WORD },
+		[MAP_CONSTANTS] = { "constants", BPF_MAP_TYPE_ARRAY, sizeof(uint32_t),
+				    .entries = 1 },
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(maps); i++)
+		ARENA_PUSH(generator->arena, &generator->compilation->maps, maps[i]);
+}
+
+static void need_workspace(struct generator *generator, uint32_t size)
+{
+	struct map_description *scratch = map_at(generator, MAP_SCRATCH);
+
+	if (size <= STACK_WORKSPACE_LIMIT)
+		return;
+	scratch->value_size = MAX(scratch->value_size, size);
+	scratch->entries = affordable(SCRATCH_ENTRIES, scratch->value_size);
+}
+
+static struct error *describe_calls(struct generator *generator)
+{
+	struct compilation *compilation = generator->compilation;
+	struct map_description *calls = map_at(generator, MAP_CALLS);
+	bool is_needed = compilation->blueprint->calls.count > 0;
+
+	FOR_EACH(call, &compilation->blueprint->calls) {
+		struct call_layout *layout = &compilation->call_layouts[(*call)->id];
+
+		TRY(layout_call(generator->arena, *call, layout));
+		calls->value_size = MAX(calls->value_size, layout->size);
+	}
+	FOR_EACH(hook, &compilation->blueprint->hooks) {
+		FOR_EACH(step, &(*hook)->steps) {
+			is_needed |= step->kind == STEP_LOOP || (*hook)->loop_frame;
+			if (step->call && step_is_away(step, *hook))
+				compilation->call_layouts[step->call->id].keeps_load_bias = true;
+		}
+	}
+	if (is_needed)
+		calls->entries = affordable(generator->environment->call_limit, calls->value_size);
+	need_workspace(generator, calls->value_size);
+	return NULL;
+}
+
+static bool shares_rows(const struct plan_layout *a, const struct plan_layout *b)
+{
+	const struct captures *left = &a->plan->operands, *right = &b->plan->operands;
+
+	for (size_t i = 0; i < left->count; i++)
+		if (left->items[i]->shape->is_signed != right->items[i]->shape->is_signed)
+			return false;
+	return a->plan->key_schema == b->plan->key_schema && layouts_alike(&a->keys, &b->keys);
+}
+
+/* Gives a plan the table of its spec, and the rows of its probe's first plan if it can. */
+static struct error *join_table(struct generator *generator, struct table *firsts,
+				struct plan_layout *layout)
+{
+	const struct probe *probe = layout->plan->probe;
+	const struct probe_spec *spec = probe->spec;
+	const struct plan_layout *of_spec = table_get_number(firsts, (uintptr_t)spec);
+	const struct plan_layout *of_probe = table_get_number(firsts, (uintptr_t)probe);
+	struct map_description *table;
+
+	layout->table = of_spec ? of_spec->table : (unsigned)generator->compilation->maps.count;
+	if (layout->table >= MAP_FIRST_TABLE + TABLE_LIMIT)
+		return error_usage("more than the limit of %d probes have a `do`", TABLE_LIMIT);
+	if (!of_spec) {
+		*table_slot_number(firsts, (uintptr_t)spec) = layout;
+		ARENA_PUSH(generator->arena, &generator->compilation->maps,
+			   (struct map_description){
+				   "aggregate", BPF_MAP_TYPE_HASH,
+				   .value_size = layout_action_offset(spec, spec->actions.count) });
+	}
+	if (!of_probe)
+		*table_slot_number(firsts, (uintptr_t)probe) = layout;
+	else if (shares_rows(of_probe, layout))
+		layout->key_id = of_probe->key_id;
+
+	table = map_at(generator, layout->table);
+	table->key_size = MAX(table->key_size, layout->size);
+	if (spec->keys.count)
+		table->entries = generator->environment->key_limit;
+	else
+		table->entries++;
+	need_workspace(generator, table->key_size + (uint32_t)spec->actions.count * WORD);
+	return NULL;
+}
+
+static struct error *describe_plans(struct generator *generator)
+{
+	AUTO_TABLE struct table firsts = { 0 };
+
+	FOR_EACH(plan, &generator->compilation->blueprint->plans) {
+		struct plan_layout *layout = &generator->compilation->plan_layouts[(*plan)->id];
+
+		TRY(layout_plan(generator->arena, *plan, layout));
+		if (plan_aggregates_in_kernel(*plan))
+			TRY(join_table(generator, &firsts, layout));
+		else if (layout->size > generator->environment->ring_size / 2)
+			return error_hint(error_usage("an event of %s does not fit in the buffer",
+						      (*plan)->probe->name),
+					  "give a larger --buffer");
+	}
+	return NULL;
+}
+
+struct error *maps_describe(struct generator *generator)
+{
+	struct compilation *compilation = generator->compilation;
+	uint32_t ids = compilation->blueprint->id_count, zeros = 0;
+
+	compilation->plan_layouts = ARENA_ARRAY(generator->arena, struct plan_layout, ids);
+	compilation->call_layouts = ARENA_ARRAY(generator->arena, struct call_layout, ids);
+	add_fixed_maps(generator);
+	TRY(describe_calls(generator));
+	TRY(describe_plans(generator));
+	FOR_EACH(map, &compilation->maps)
+		zeros = MAX(zeros, map->value_size);
+	text_add_repeated(&generator->constants, 0, zeros);
+	return NULL;
+}
+
+void maps_finish(struct generator *generator)
+{
+	struct map_description *constants = map_at(generator, MAP_CONSTANTS);
+
+	constants->value_size = (uint32_t)generator->constants.length;
+	constants->initial = arena_copy(generator->arena, generator->constants.data,
+					generator->constants.length);
+}

@@ -1,0 +1,124 @@
+/* What generated programs and user space both read: records in the ring, and maps' contents. */
+#pragma once
+
+#include "base/common.h"
+
+enum {
+	COMM_SIZE = 16,
+	STACK_CHUNK_SIZE = 4096, /* no page is smaller */
+	PT_REGS_SIZE_LIMIT = 272,
+};
+
+/* Each record starts with a plan's id, or with one of these. */
+#define RECORD_STACK_CHUNK UINT32_MAX
+
+struct thread_identity {
+	uint32_t tid, pid;
+	char comm[COMM_SIZE];
+	uint64_t address;
+};
+
+/* A plan's layout says what follows. */
+struct record_header {
+	uint32_t id;
+	uint16_t cpu;
+	uint16_t from_timer; /* user space, not the thread, ran the program */
+	uint64_t time;
+	struct thread_identity thread;
+};
+
+struct record_call {
+	uint64_t frame, start; /* `start` is 0 if the entry was not seen */
+};
+
+/* A stack goes ahead of its event, a page at a time, so that only its live part is copied. */
+struct stack_chunk {
+	uint32_t id;
+	uint32_t tid;
+	uint32_t index; /* from 0 for each stack */
+	uint32_t size;
+	uint8_t data[STACK_CHUNK_SIZE];
+};
+
+enum cell_status {
+	CELL_PRESENT,
+	CELL_NULL,
+	CELL_UNREADABLE,   /* `value` is the address */
+	CELL_FIRST_REASON, /* this and above index the compilation's reasons */
+};
+
+/* The outcome of one capture: a scalar, or the length, count or choice that the rest depends on. */
+struct cell {
+	uint64_t value;
+	uint64_t status;
+};
+
+/* Each hit of a plan adds to exactly one of the first five. */
+enum counter {
+	COUNTER_EMITTED,
+	COUNTER_FILTERED,
+	COUNTER_LOST,
+	COUNTER_TABLE_FULL,
+	COUNTER_UNDECIDED,
+	/* These are kept under a call's id. */
+	COUNTER_ENTERED,
+	COUNTER_LEFT,
+	COUNTER_UNMATCHED,
+	COUNTER_COUNT,
+};
+
+struct control {
+	/* Hooks attach and detach one by one; this starts and stops them all at one instant. */
+	uint64_t enabled;
+	uint64_t claimed; /* how many events have asked for a place within -n */
+};
+
+/* Marks the id of a note that a jump is about to reach a function's start. */
+#define CALL_ID_LOOP UINT32_C(0x80000000)
+
+struct call_key {
+	uint32_t id;
+	uint32_t pid;
+	uint64_t frame;
+};
+
+/* A remembered call. Its layout says what follows. */
+struct call_header {
+	uint64_t start;
+	uint64_t load_bias;
+	uint64_t is_jumping; /* it is between a tail call's jump and its landing */
+};
+
+/* What a call with a timeout has next. */
+struct call_watch {
+	uint64_t has_expired;
+	uint64_t live_registers; /* where the kernel keeps the thread's user-mode registers */
+	uint64_t return_address;
+	struct thread_identity thread;
+};
+
+/* The context of a timer program. */
+struct timer_request {
+	uint64_t cookie;
+	struct call_key key;
+	uint64_t start;
+	uint64_t return_address_is_on_stack;
+};
+
+/*
+ * A row of an aggregate is its count, then words for each action:
+ *
+ *   sum, avg   the sums of the low and of the high 32 bits, so that neither overflows
+ *   min, max   the greatest rank; see extreme_mask()
+ *   hist       a count for each bit length from 0 to 64, then for those of negative values
+ */
+enum {
+	HISTOGRAM_NEGATIVE = 64,
+	HISTOGRAM_BUCKETS = 2 * HISTOGRAM_NEGATIVE + 1,
+};
+
+/* XORed into a value, makes the wanted extreme the greatest unsigned number. A new row holds 0. */
+static inline uint64_t extreme_mask(bool is_minimum, bool is_signed)
+{
+	return (is_minimum ? UINT64_MAX : 0) ^ (is_signed ? UINT64_C(1) << 63 : 0);
+}
