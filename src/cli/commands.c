@@ -3,9 +3,11 @@
 #include "base/suggest.h"
 #include "cli/command.h"
 
+extern const struct command command_trace;
 extern const struct command command_help, command_script;
 
 const struct command *const commands[] = {
+	&command_trace,
 	&command_script,
 	&command_help,
 	NULL,

@@ -8,4 +8,6 @@ cli_sources = files(
   'options.c',
   'reading.c',
   'script.c',
+  'trace.c',
+  'tracing.c',
 )

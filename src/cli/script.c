@@ -48,7 +48,7 @@ static struct error *run_script(struct invocation *invocation, void *data)
 	reading.options.innermost_only = settings->hide_stacks;
 	reading.options.describe = !is_json;
 	if (is_json)
-		return reading_run(&reading, json_sink_create(output));
+		return reading_run(&reading, json_sink_create(output, NULL));
 
 	summary->color = terminal_wants_color(STDERR_FILENO, settings->output.color);
 	probes = text_sink_create(output, &(struct text_sink_options){ .summary = summary });

@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "base/utf8.h"
 #include "output/number.h"
+#include "output/summary_text.h"
 
 /* What is the same in every event of a schema, already in JSON. */
 struct layout {
@@ -15,7 +16,7 @@ struct layout {
 
 struct json_sink {
 	struct sink sink;
-	struct writer *output;
+	struct writer *output, *messages;
 	struct arena arena;
 	struct table layouts; /* by the schema's address */
 	struct table frames;  /* `struct bytes`, by the frame's address */
@@ -347,8 +348,8 @@ static void add_probe_summary(struct json *json, const struct probe_summary *pro
 
 static struct error *write_summary(struct sink *self, const struct summary *summary)
 {
-	struct writer *output = CONTAINER_OF(self, struct json_sink, sink)->output;
-	struct json json = { .text = &output->buffer };
+	struct json_sink *sink = CONTAINER_OF(self, struct json_sink, sink);
+	struct json json = { .text = &sink->output->buffer };
 
 	json_begin_record(&json, "summary");
 	json_open(json_key(&json, "probes"), '{');
@@ -356,7 +357,11 @@ static struct error *write_summary(struct sink *self, const struct summary *summ
 		add_probe_summary(&json, &summary->probes[i]);
 	json_close(&json, '}');
 	json_end_record(&json);
-	return writer_flush(output);
+	TRY(writer_flush(sink->output));
+	if (!sink->messages)
+		return NULL;
+	summary_text_add_gaps(&sink->messages->buffer, sink->messages->color, summary);
+	return writer_flush(sink->messages);
 }
 
 static struct error *flush(struct sink *self)
@@ -379,7 +384,7 @@ static void destroy(struct sink *self)
 	free(sink);
 }
 
-struct sink *json_sink_create(struct writer *output)
+struct sink *json_sink_create(struct writer *output, struct writer *messages)
 {
 	struct json_sink *sink = NEW(struct json_sink);
 
@@ -392,5 +397,6 @@ struct sink *json_sink_create(struct writer *output)
 		.destroy = destroy,
 	};
 	sink->output = output;
+	sink->messages = messages;
 	return &sink->sink;
 }

@@ -155,7 +155,7 @@ static struct capture start(bool json, bool flow)
 	struct capture capture = { .file = memfd_create("output", 0) };
 
 	capture.writer = writer_from_descriptor(capture.file, "memory");
-	capture.sink = json ? json_sink_create(capture.writer)
+	capture.sink = json ? json_sink_create(capture.writer, NULL)
 			    : text_sink_create(capture.writer,
 					       &(struct text_sink_options){
 						       .summary = capture.writer, .flow = flow });

@@ -1,0 +1,101 @@
+#include <unistd.h>
+
+#include "cli/tracing.h"
+#include "output/json_sink.h"
+#include "output/text_sink.h"
+
+struct trace_settings {
+	struct tracing_settings tracing;
+	struct output_settings output;
+	bool absolute_time, show_cpu;
+};
+
+static const struct option text_rows[] = {
+	{ 0, "absolute-time", NULL, OPTION_FLAG(struct trace_settings, absolute_time),
+	  .help = "Show the monotonic clock, not the time since the first event" },
+	{ 0, "show-cpu", NULL, OPTION_FLAG(struct trace_settings, show_cpu),
+	  .help = "Show the CPU of each event" },
+};
+
+static const struct option_group text_options = OPTION_GROUP("Output", text_rows);
+
+static struct sink *create_sink(const struct trace_settings *settings, struct writer *output,
+				struct writer *messages)
+{
+	if (settings->output.json)
+		return json_sink_create(output, messages);
+	return text_sink_create(output, &(struct text_sink_options){
+						.summary = messages,
+						.flow = settings->tracing.flow,
+						.absolute_time = settings->absolute_time,
+						.show_cpu = settings->show_cpu,
+					});
+}
+
+static struct error *run_trace(struct invocation *invocation, void *data)
+{
+	struct trace_settings *settings = data;
+	CLEANUP(live_destroy) struct live *live = NULL;
+	AUTO_WRITER struct writer *messages =
+		writer_from_descriptor(STDERR_FILENO, "standard error");
+	AUTO_WRITER struct writer *output = NULL;
+	CLEANUP(sink_destroy) struct sink *sink = NULL;
+	struct probe_specs probes = { 0 };
+	struct live_options options;
+
+	TRY(tracing_prepare(&settings->tracing, invocation, &options, &probes));
+	if (!probes.count)
+		return error_hint(error_usage("trace needs a probe"),
+				  "'dwarftap trace --help' has examples");
+	TRY(tracing_attach(&settings->tracing, &options, &probes, &live));
+	/* Only now, so that a wrong probe leaves an earlier file as it was. */
+	TRY(output_open(&settings->output, 0, &output));
+	sink = create_sink(settings, output, messages);
+	return tracing_run(live, sink, invocation);
+}
+
+static const struct example examples[] = {
+	{ "Print two values at each call", "trace 'handle req->path size' -- ./server" },
+	{ "Watch a line of a running process, under a condition",
+	  "trace 'parser.c:212 tok->kind depth if depth > 40' -p 4711" },
+	{ "Find who makes large allocations",
+	  "trace -g 'libc!malloc bytes if bytes > 1000000' -- ./server" },
+	{ "Show slow calls with their arguments and results",
+	  "trace 'handle%return req->path $retval $duration if $duration > 20ms' -p 4711" },
+	{ "Catch a call that hangs, while it does",
+	  "trace 'handle%timeout(2s) req->path' -p 4711" },
+	{ "Draw a histogram of latency for each method",
+	  "trace 'handle%return do hist($duration) by req->method' -p 4711" },
+	{ 0 },
+};
+
+const struct command command_trace = {
+	.name = "trace",
+	.summary = "Print events as they happen",
+	.operands = "PROBE... [-- COMMAND...]",
+	.description =
+		"A probe names a place and the values wanted there, as the source writes them:\n"
+		"\n"
+		"  [NAME=][MODULE!]POINT [VALUE...] [if EXPR] [do ACTION,... [by EXPR,...]]\n"
+		"\n"
+		"  POINT   FUNC  FUNC@FILE  FUNC:LINE  FUNC+OFFSET  FUNC;PATTERN  FILE:LINE\n"
+		"          FUNC%return  FUNC%timeout(TIME)  0xADDRESS  %PROVIDER:MARKER\n"
+		"  VALUE   [NAME=]EXPR[:FORMAT]  $params  $vars\n"
+		"  EXPR    C, and $retval $duration $entry(EXPR) $backtrace $pid $tid $comm\n"
+		"  ACTION  count()  sum(EXPR)  min(EXPR)  max(EXPR)  avg(EXPR)  hist(EXPR)\n"
+		"\n"
+		"The exit status is that of the command, if there is one.",
+	.examples = examples,
+	.options =
+		(const struct option_use[]){
+			TRACING_OPTION_USES(offsetof(struct trace_settings, tracing)),
+			{ &output_options, offsetof(struct trace_settings, output) },
+			{ &text_options, 0 },
+			{ 0 },
+		},
+	.maximum_operands = SIZE_MAX,
+	.runs_program = true,
+	.settings_size = sizeof(struct trace_settings),
+	.defaults = &(const struct trace_settings){ .tracing = TRACING_DEFAULTS },
+	.run = run_trace,
+};

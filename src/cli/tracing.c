@@ -1,0 +1,134 @@
+#include "cli/tracing.h"
+
+#include <unistd.h>
+
+#include "base/units.h"
+
+#define SETTING(member) struct tracing_settings, member
+
+static const struct option tracing_rows[] = {
+	{ 'x', "exec", "FILE", OPTION_STRING(SETTING(executable)),
+	  .help = "Look points up in FILE, not in the executable and then its libraries" },
+	{ 'n', "count", "N", OPTION_NUMBER(SETTING(event_limit)), .minimum = 1,
+	  .help = "Stop tracing after N events; a command runs on to its end" },
+	{ 'd', "duration", "TIME", OPTION_TIME(SETTING(duration)), .minimum = 1,
+	  .help = "Stop tracing after TIME, such as 30s" },
+	{ 'g', "stack", NULL, OPTION_FLAG(SETTING(stacks)),
+	  .help = "Give every event its call stack" },
+	{ 0, "no-inline", NULL, OPTION_FLAG(SETTING(no_inline)),
+	  .help = "Leave inlined frames out of stacks" },
+	{ 0, "no-inlines", NULL, OPTION_FLAG(SETTING(no_inlines)),
+	  .help = "Do not probe inlined copies" },
+	{ 0, "flow", NULL, OPTION_FLAG(SETTING(flow)),
+	  .help = "Show both ends of each call, as a tree for each thread" },
+	{ 0, "interval", "TIME", OPTION_TIME(SETTING(interval)),
+	  .minimum = NANOSECONDS_PER_SECOND / 100,
+	  .help = "Print the aggregates so far every TIME, as well as at the end" },
+	{ 0, "raw", NULL, OPTION_FLAG(SETTING(raw)),
+	  .help = "Show library types, such as std::string, as the structs that they are" },
+	{ 0, "uretprobe", NULL, OPTION_FLAG(SETTING(trampoline)),
+	  .help = "Catch returns with the kernel's trampoline. It is faster, but rewrites return "
+		  "addresses: that can kill a program that uses exceptions, coroutines or a "
+		  "seccomp "
+		  "filter, and it cuts stacks short" },
+	{ 0, "dump", NULL, OPTION_FLAG(SETTING(dump)),
+	  .help = "Print the plans and the generated programs on standard error" },
+	{ 0, "no-slide", NULL, OPTION_FLAG(SETTING(no_slide)) },
+	{ 0, "perf-events", NULL, OPTION_FLAG(SETTING(perf_events)) },
+};
+
+static const struct option limit_rows[] = {
+	{ 0, "max-string", "SIZE", OPTION_SIZE(SETTING(string_limit)), .minimum = 1,
+	  .maximum = 64 << 10, .help = "Cut strings after SIZE bytes (256)" },
+	{ 0, "max-array", "N", OPTION_NUMBER(SETTING(array_limit)), .minimum = 1,
+	  .maximum = 64 << 10, .help = "Cut arrays after N elements (64)" },
+	{ 0, "max-stack", "SIZE", OPTION_SIZE(SETTING(stack_limit)), .minimum = 4 << 10,
+	  .maximum = 4 << 20, .help = "Copy at most SIZE bytes of a stack (256K)" },
+	{ 0, "max-keys", "N", OPTION_NUMBER(SETTING(key_limit)), .minimum = 1, .maximum = 1 << 24,
+	  .help = "Keep at most N rows in an aggregate (10240)" },
+	{ 0, "max-calls", "N", OPTION_NUMBER(SETTING(call_limit)), .minimum = 1024,
+	  .maximum = 1 << 24, .help = "Follow at most N calls at once (65536)" },
+	{ 0, "max-sites", "N", OPTION_NUMBER(SETTING(site_limit)), .minimum = 1,
+	  .help = "Refuse a probe that has more than N sites (50000)" },
+	{ 0, "buffer", "SIZE", OPTION_SIZE(SETTING(buffer_size)), .minimum = 1, .maximum = 1 << 30,
+	  .help = "Hold SIZE bytes of events for the reader (8M, or 64M with stacks)" },
+};
+
+const struct option_group tracing_options = OPTION_GROUP("Tracing", tracing_rows);
+const struct option_group tracing_limit_options = OPTION_GROUP("Limits", limit_rows);
+
+static struct plan_options plan_options_of(const struct tracing_settings *settings,
+					   struct notifier *notifier)
+{
+	return (struct plan_options){
+		.sites = { .no_inlines = settings->no_inlines, .limit = settings->site_limit },
+		.values = { .string_limit = (uint32_t)settings->string_limit,
+			    .array_limit = (uint32_t)settings->array_limit,
+			    .raw = settings->raw },
+		.stacks = settings->stacks,
+		.flow = settings->flow,
+		.trampoline = settings->trampoline,
+		.no_slide = settings->no_slide,
+		.notifier = notifier,
+	};
+}
+
+struct error *tracing_prepare(struct tracing_settings *settings,
+			      const struct invocation *invocation, struct live_options *options,
+			      struct probe_specs *probes)
+{
+	TRY(probes_parse(&settings->probes, invocation, probes));
+	TRY(target_check(&settings->target, invocation));
+	TRY(search_prepare(&settings->search, invocation));
+	*options = (struct live_options){
+		.target = { .command = invocation->command_line,
+			    .pids = settings->target.pids.items,
+			    .pid_count = settings->target.pids.count,
+			    .executable = settings->executable,
+			    .search = &settings->search.paths },
+		.plans = plan_options_of(settings, invocation->notifier),
+		.buffer_size = settings->buffer_size,
+		.stack_limit = settings->stack_limit,
+		.key_limit = settings->key_limit,
+		.call_limit = settings->call_limit,
+		.no_inline = settings->no_inline,
+		.event_limit = settings->event_limit,
+		.duration = settings->duration,
+		.interval = settings->interval,
+		.perf_events = settings->perf_events,
+	};
+	return NULL;
+}
+
+static struct error *dump(const struct live *live)
+{
+	AUTO_WRITER struct writer *output = writer_from_descriptor(STDERR_FILENO, "the dump");
+	AUTO_TEXT struct text text = { 0 };
+
+	live_dump(live, &text);
+	for (char *rest = (char *)text_string(&text); *rest;) {
+		terminal_add(&output->buffer, strsep(&rest, "\n"));
+		text_add_char(&output->buffer, '\n');
+	}
+	return writer_finish(output);
+}
+
+struct error *tracing_attach(const struct tracing_settings *settings,
+			     const struct live_options *options, const struct probe_specs *probes,
+			     struct live **live)
+{
+	TRY(live_prepare(options, probes, live));
+	if (settings->dump)
+		TRY(dump(*live));
+	return live_attach(*live);
+}
+
+struct error *tracing_run(struct live *live, struct sink *sink, struct invocation *invocation)
+{
+	struct error *error = live_run(live, sink);
+
+	if (!error)
+		error = sink_finish(sink);
+	invocation->exit_status = live_wait(live);
+	return error;
+}

@@ -1,0 +1,50 @@
+/* What `trace` and `record` share: their options, and getting from those to attached probes. */
+#pragma once
+
+#include "cli/groups.h"
+#include "live/live.h"
+
+struct tracing_settings {
+	struct target_settings target;
+	struct search_settings search;
+	struct probe_settings probes;
+	const char *executable;
+
+	uint64_t event_limit, duration, interval;
+	uint64_t string_limit, array_limit, site_limit, stack_limit, key_limit, call_limit;
+	uint64_t buffer_size;
+	bool stacks, no_inline, no_inlines, flow, trampoline, raw;
+	bool dump, no_slide, perf_events;
+};
+
+#define TRACING_DEFAULTS                                                                           \
+	{                                                                                          \
+		.string_limit = 256, .array_limit = 64, .site_limit = 50000,                       \
+		.stack_limit = 256 << 10, .key_limit = 10240, .call_limit = 65536,                 \
+	}
+
+extern const struct option_group tracing_options, tracing_limit_options;
+
+/* The rows for a command's table of options, if `offset` is where its tracing_settings are. */
+#define TRACING_OPTION_USES(offset)                                                                \
+	{ &target_options, (offset) + offsetof(struct tracing_settings, target) },                 \
+		{ &tracing_options, offset },                                                      \
+		{ &probe_file_options, (offset) + offsetof(struct tracing_settings, probes) },     \
+		{ &tracing_limit_options, offset },                                                \
+	{                                                                                          \
+		&search_options, (offset) + offsetof(struct tracing_settings, search)              \
+	}
+
+/* Checks the settings, and parses the probes, which may be none. */
+MUST_CHECK struct error *tracing_prepare(struct tracing_settings *settings,
+					 const struct invocation *invocation,
+					 struct live_options *options, struct probe_specs *probes);
+
+/* Resolves and attaches the probes. *live is set even after an error. */
+MUST_CHECK struct error *tracing_attach(const struct tracing_settings *settings,
+					const struct live_options *options,
+					const struct probe_specs *probes, struct live **live);
+
+/* Traces into the sink and finishes it, then waits for the command, whose status becomes ours. */
+MUST_CHECK struct error *tracing_run(struct live *live, struct sink *sink,
+				     struct invocation *invocation);

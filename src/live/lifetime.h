@@ -1,0 +1,24 @@
+/* Tells when tracing must end because of its targets or a signal, and passes signals on. */
+#pragma once
+
+#include "live/launch.h"
+#include "live/target.h"
+
+struct lifetime {
+	struct launch launch;  /* its pid is 0 if there is no command */
+	VECTOR(int) processes; /* pidfds of the running processes that have not ended */
+	int signals;
+	sigset_t inherited_mask;
+	bool is_open;
+};
+
+/* Takes over the signals, and holds the target's command at its start. Close it after an error. */
+MUST_CHECK struct error *lifetime_open(struct lifetime *lifetime, const struct target *target);
+
+/*
+ * Waits for at most `nanoseconds`, or until `descriptor` can be read, which may be -1. False once
+ * tracing is over. A signal ends tracing, unless there is a command to pass it to.
+ */
+bool lifetime_wait(struct lifetime *lifetime, int descriptor, uint64_t nanoseconds);
+
+void lifetime_close(struct lifetime *lifetime);

@@ -1,0 +1,240 @@
+#include "live/live.h"
+
+#include <time.h>
+
+#include "base/memory.h"
+#include "base/units.h"
+#include "live/lifetime.h"
+#include "live/links.h"
+#include "live/receiver.h"
+#include "live/ring.h"
+#include "live/summary.h"
+#include "live/timeouts.h"
+
+enum {
+	BUFFER_SIZE = 8 << 20,
+	BUFFER_SIZE_WITH_STACKS = 64 << 20,
+	BUFFER_SIZE_WITHOUT_EVENTS = 64 << 10, /* no page is larger */
+	READ_INTERVAL = 10000000, /* nanoseconds; hits do not wake us until the ring is filling */
+};
+
+struct live {
+	struct live_options options;
+	struct arena arena;
+	struct target target;
+	struct blueprint blueprint;
+	struct kernel_features features;
+	struct compilation compilation;
+
+	struct lifetime lifetime;
+	struct loaded loaded;
+	struct links links;
+	struct ring ring;
+	struct receiver receiver;
+	struct timeouts timeouts;
+};
+
+static uint64_t clock_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static bool has_stacks(const struct blueprint *blueprint)
+{
+	FOR_EACH(plan, &blueprint->plans)
+		if ((*plan)->has_stack)
+			return true;
+	return false;
+}
+
+static uint32_t ring_size(const struct live *live)
+{
+	uint64_t wanted = live->options.buffer_size;
+	uint32_t size = BUFFER_SIZE_WITHOUT_EVENTS;
+
+	FOR_EACH(plan, &live->blueprint.plans)
+		if (!wanted && !plan_aggregates_in_kernel(*plan))
+			wanted = has_stacks(&live->blueprint) ? BUFFER_SIZE_WITH_STACKS
+							      : BUFFER_SIZE;
+	while (size < wanted && size < UINT32_MAX / 2)
+		size *= 2;
+	return size;
+}
+
+struct error *live_prepare(const struct live_options *options, const struct probe_specs *specs,
+			   struct live **result)
+{
+	struct live *live = *result = NEW(struct live);
+	struct bpf_environment *environment = &live->features.environment;
+
+	live->options = *options;
+	TRY(target_open(&live->target, &options->target));
+	TRY(blueprint_make(&live->arena, specs, &live->target.finder, &live->options.plans,
+			   &live->blueprint));
+	kernel_features_probe(&live->features);
+	live->features.has_uprobe_multi &= !options->perf_events;
+	environment->ring_size = ring_size(live);
+	environment->stack_limit = (uint32_t)options->stack_limit;
+	environment->key_limit = (uint32_t)options->key_limit;
+	environment->call_limit = (uint32_t)options->call_limit;
+	environment->event_limit = options->event_limit;
+	return bpfgen_compile(&live->arena, &live->blueprint, environment, &live->compilation);
+}
+
+void live_dump(const struct live *live, struct text *text)
+{
+	blueprint_print(text, &live->blueprint);
+	compilation_print(text, &live->compilation);
+}
+
+static struct error *open_receiver(struct live *live)
+{
+	const struct compilation *compilation = &live->compilation;
+	size_t largest_record = sizeof(struct stack_chunk);
+
+	FOR_EACH(plan, &live->blueprint.plans)
+		largest_record = MAX(largest_record, compilation->plan_layouts[(*plan)->id].size);
+	live->receiver.compilation = compilation;
+	live->receiver.aggregates =
+		aggregates_create(&live->loaded, (uint32_t)live->options.key_limit);
+	if (has_stacks(&live->blueprint))
+		live->receiver.tracker = tracker_create(
+			&(struct tracker_options){ .search = live->options.target.search,
+						   .no_inline = live->options.no_inline,
+						   .is_live = true });
+	return ring_open(&live->ring, live->loaded.maps.items[MAP_EVENTS],
+			 live->features.environment.ring_size, largest_record);
+}
+
+struct error *live_attach(struct live *live)
+{
+	/* The command's process is made first, so that it has none of our BPF objects or limits. */
+	TRY(lifetime_open(&live->lifetime, &live->target));
+	TRY(loaded_open(&live->loaded, &live->compilation, &live->features));
+	TRY(open_receiver(live));
+	timeouts_open(&live->timeouts, &live->loaded);
+	live->links = (struct links){ .loaded = &live->loaded,
+				      .features = &live->features,
+				      .notifier = live->options.plans.notifier };
+	if (live->lifetime.launch.pid)
+		TRY(links_attach(&live->links, live->lifetime.launch.pid));
+	FOR_EACH(pid, &live->target.pids)
+		TRY(links_attach(&live->links, *pid));
+	return NULL;
+}
+
+static struct error *drain(struct live *live)
+{
+	return ring_drain(&live->ring, receiver_take, &live->receiver);
+}
+
+static struct error *report_timeouts(struct live *live, uint64_t now)
+{
+	TRY(timeouts_look(&live->timeouts, now));
+	FOR_EACH(call, &live->timeouts.overdue) {
+		timeouts_fire(&live->timeouts, call, live->options.stack_limit,
+			      &live->receiver.timer_stack);
+		TRY(drain(live));
+	}
+	return NULL;
+}
+
+static uint64_t time_after(uint64_t now, uint64_t delay)
+{
+	return delay && delay < UINT64_MAX - now ? now + delay : UINT64_MAX;
+}
+
+static struct error *trace(struct live *live)
+{
+	const struct live_options *options = &live->options;
+	uint64_t now = clock_now();
+	uint64_t end = time_after(now, options->duration);
+	uint64_t next_report = time_after(now, options->interval);
+	uint64_t wake;
+
+	do {
+		TRY(drain(live));
+		now = clock_now();
+		if (now >= end ||
+		    (options->event_limit && live->receiver.event_count >= options->event_limit))
+			break;
+		if (now >= live->timeouts.next_look)
+			TRY(report_timeouts(live, now));
+		if (now >= next_report) {
+			TRY(aggregates_report(live->receiver.aggregates, live->receiver.sink, now,
+					      false));
+			next_report = MAX(time_after(next_report, options->interval), now);
+		}
+		TRY(sink_flush(live->receiver.sink));
+		now = clock_now();
+		wake = MIN(MIN(now + READ_INTERVAL, live->timeouts.next_look),
+			   MIN(end, next_report));
+	} while (lifetime_wait(&live->lifetime, live->ring.wakeups, wake > now ? wake - now : 0));
+	return NULL;
+}
+
+static void announce(const struct live *live)
+{
+	size_t sites = 0;
+
+	FOR_EACH(probe, &live->blueprint.probes)
+		sites += (*probe)->site_count;
+	notice(live->options.plans.notifier, NOTICE_NOTE, "tracing %zu site%s; Ctrl-C ends it",
+	       sites, sites == 1 ? "" : "s");
+}
+
+struct error *live_run(struct live *live, struct sink *sink)
+{
+	struct error *error = NULL;
+
+	live->receiver.sink = sink;
+	loaded_enable(&live->loaded, true);
+	if (live->lifetime.launch.pid)
+		error = launch_start(&live->lifetime.launch);
+	else
+		announce(live);
+	if (!error)
+		error = trace(live);
+	loaded_enable(&live->loaded, false);
+	links_close(&live->links);
+	TRY(error);
+	TRY(drain(live));
+	TRY(aggregates_report(live->receiver.aggregates, sink, clock_now(), true));
+	return summary_report(&live->loaded, live->receiver.aggregates, sink,
+			      live->options.plans.notifier);
+}
+
+int live_wait(struct live *live)
+{
+	struct launch *launch = &live->lifetime.launch;
+
+	launch_cancel(launch);
+	while (launch->pid && lifetime_wait(&live->lifetime, -1, NANOSECONDS_PER_SECOND))
+		continue;
+	return launch->exit_status;
+}
+
+void live_destroy(struct live **owner)
+{
+	struct live *live = *owner;
+
+	if (!live)
+		return;
+	links_close(&live->links);
+	lifetime_close(&live->lifetime);
+	timeouts_close(&live->timeouts);
+	receiver_free(&live->receiver);
+	aggregates_destroy(live->receiver.aggregates);
+	if (live->receiver.tracker)
+		tracker_destroy(live->receiver.tracker);
+	ring_close(&live->ring);
+	loaded_close(&live->loaded);
+	kernel_features_free(&live->features);
+	target_close(&live->target);
+	arena_free(&live->arena);
+	free(live);
+	*owner = NULL;
+}

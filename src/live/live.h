@@ -1,0 +1,46 @@
+/* A run of tracing, from probes as they were typed to events in a sink. */
+#pragma once
+
+#include "base/text.h"
+#include "event/sink.h"
+#include "live/target.h"
+
+struct live_options {
+	struct target_options target;
+	struct plan_options plans;
+
+	uint64_t buffer_size; /* bytes; 0 to suit the probes */
+	uint64_t stack_limit; /* bytes copied for one stack */
+	uint64_t key_limit;   /* rows of one aggregate */
+	uint64_t call_limit;  /* calls in progress */
+	bool no_inline;	      /* leave inlined frames out of stacks */
+
+	/* Each is 0 for none. The times are in nanoseconds. */
+	uint64_t event_limit, duration, interval;
+
+	bool perf_events; /* attach as on a kernel with no uprobe_multi */
+};
+
+struct live;
+
+/* Resolves and compiles the probes. Nothing has run, and nothing is in the kernel yet. */
+MUST_CHECK struct error *live_prepare(const struct live_options *options,
+				      const struct probe_specs *specs, struct live **live);
+
+/* The plans and the programs. */
+void live_dump(const struct live *live, struct text *text);
+
+/* Loads and attaches the programs. A command is ready to start, and has not. */
+MUST_CHECK struct error *live_attach(struct live *live);
+
+/*
+ * Traces until the target ends, a limit is reached or, with no command, a signal comes. Then it
+ * detaches, and gives the sink the aggregates and the summary. It does not finish the sink.
+ */
+MUST_CHECK struct error *live_run(struct live *live, struct sink *sink);
+
+/* Waits for a command that was started, and gives its exit status as a shell would. Else 0. */
+int live_wait(struct live *live);
+
+/* Frees *live unless it is NULL. A command that has not started never will. */
+void live_destroy(struct live **live);

@@ -1,0 +1,85 @@
+#include "live/process_maps.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+
+enum {
+	MAPS_SIZE_LIMIT = 256 << 20
+};
+
+/* Reads a number and the character after it. */
+static uint64_t take_number(char **line, int base)
+{
+	uint64_t number = strtoull(*line, line, base);
+
+	*line += **line != '\0';
+	return number;
+}
+
+/* A line is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE   PATH". */
+static bool parse_mapping(struct arena *arena, char *line, struct process_mapping *mapping)
+{
+	static const char deleted[] = " (deleted)";
+	unsigned major;
+
+	mapping->range.start = take_number(&line, 16);
+	mapping->range.end = take_number(&line, 16);
+	if (strlen(line) < sizeof("rwxp") || line[2] != 'x')
+		return false;
+	line += sizeof("rwxp");
+	mapping->file_offset = take_number(&line, 16);
+	major = (unsigned)take_number(&line, 16);
+	mapping->device = makedev(major, (unsigned)take_number(&line, 16));
+	mapping->inode = take_number(&line, 10);
+	line += strspn(line, " ");
+	mapping->path = arena_substring(
+		arena, line,
+		strlen(line) - (string_ends_with(line, deleted) ? strlen(deleted) : 0));
+	return true;
+}
+
+struct error *process_read_mappings(struct arena *arena, int32_t pid,
+				    struct process_mappings *mappings)
+{
+	AUTO_FREE char *path = string_format("/proc/%" PRId32 "/maps", pid);
+	AUTO_TEXT struct text maps = { 0 };
+	struct error *error = file_read(path, MAPS_SIZE_LIMIT, &maps);
+	char *rest = (char *)text_string(&maps);
+
+	if (error && error->system_code == EACCES)
+		return error_hint(error, "looking into another user's process needs root, or "
+					 "the capability CAP_SYS_PTRACE");
+	if (error)
+		return error;
+	while (rest) {
+		struct process_mapping mapping;
+
+		if (parse_mapping(arena, strsep(&rest, "\n"), &mapping))
+			ARENA_PUSH(arena, mappings, mapping);
+	}
+	return NULL;
+}
+
+/* map_files needs more privilege than tracing does. Without it, the path must still be right. */
+struct error *process_open_mapping(int32_t pid, const struct process_mapping *mapping,
+				   struct object **object)
+{
+	AUTO_FREE char *mapped = string_format("/proc/%" PRId32 "/map_files/%" PRIx64 "-%" PRIx64,
+					       pid, mapping->range.start, mapping->range.end);
+	AUTO_FREE char *named = string_format("/proc/%" PRId32 "/root%s", pid, mapping->path);
+	struct stat status;
+
+	if (stat(mapped, &status) == 0)
+		return object_open(mapped, object);
+	if (stat(named, &status) == 0 && status.st_ino == mapping->inode)
+		return object_open(named, object);
+	return error_hint(
+		error_failure("%s has been deleted or replaced since process %" PRId32 " mapped it",
+			      mapping->path, pid),
+		"reaching such a file needs root, or the capability CAP_CHECKPOINT_RESTORE");
+}

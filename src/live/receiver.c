@@ -1,0 +1,117 @@
+#include "live/receiver.h"
+
+#include "base/memory.h"
+#include "live/decode.h"
+
+static void take_chunk(struct receiver *receiver, const struct stack_chunk *chunk)
+{
+	struct text **copy = (struct text **)table_slot_number(&receiver->stack_copies, chunk->tid);
+
+	if (!*copy)
+		*copy = NEW(struct text);
+	if (chunk->index == 0) /* any earlier chunks were those of an event that was lost */
+		(*copy)->length = 0;
+	text_add_bytes(*copy, chunk->data, chunk->size);
+}
+
+static void free_copy(struct text *copy)
+{
+	if (copy)
+		text_free(copy);
+	free(copy);
+}
+
+static void read_registers(struct snapshot *snapshot, const uint8_t *saved)
+{
+	const struct arch *arch = snapshot->arch;
+
+	for (size_t i = 0; i < arch->register_count; i++) {
+		unsigned number = arch->registers[i].number;
+		const struct arch_register *place =
+			arch_register_in_kernel(arch, number, arch_host());
+
+		if (!place)
+			continue;
+		snapshot->registers[number] = zero_extend(
+			*(const uint64_t *)(saved + place->pt_regs_offset), arch->address_size * 8);
+		snapshot->known_registers |= UINT64_C(1) << number;
+	}
+}
+
+static const struct stack *unwind(struct receiver *receiver, const struct plan_layout *layout,
+				  const struct record_header *header)
+{
+	uint64_t tid = header->thread.tid;
+	struct text *sent = header->from_timer
+				    ? NULL
+				    : table_remove(&receiver->stack_copies, &tid, sizeof(tid));
+	const struct text *copy = header->from_timer ? &receiver->timer_stack : sent;
+	struct snapshot snapshot = {
+		.pid = (int32_t)header->thread.pid,
+		.arch = module_arch(layout->plan->module),
+		.shown_address = header->thread.address,
+	};
+	const struct stack *stack;
+
+	if (copy)
+		snapshot.stack = (struct bytes){ (const uint8_t *)copy->data, copy->length };
+	read_registers(&snapshot, (const uint8_t *)header + layout->registers_offset);
+	stack = tracker_unwind(receiver->tracker, &snapshot);
+	free_copy(sent);
+	return stack;
+}
+
+static struct error *send_event(struct receiver *receiver, const struct plan_layout *layout,
+				const struct decoder *decoder, const uint8_t *record)
+{
+	const struct record_header *header = (const void *)record;
+	const struct record_call *call = (const void *)(record + layout->call_offset);
+	struct event event = {
+		.schema = layout->plan->schema,
+		.time = header->time,
+		.pid = (int32_t)header->thread.pid,
+		.tid = (int32_t)header->thread.tid,
+		.cpu = header->from_timer ? -1 : header->cpu,
+		.comm = header->thread.comm,
+		.address = header->thread.address,
+		.period = 1,
+		.values = decode_values(decoder, &layout->arguments, record),
+		.stack = decoder->stack,
+		.call_frame = layout->call_offset ? call->frame : 0,
+		.call_start = layout->call_offset ? call->start : 0,
+	};
+
+	receiver->event_count++;
+	return sink_event(receiver->sink, &event);
+}
+
+struct error *receiver_take(void *closure, struct bytes record)
+{
+	struct receiver *receiver = closure;
+	const struct record_header *header = (const void *)record.data;
+	struct decoder decoder = { &receiver->arena, &receiver->compilation->reasons, NULL };
+	const struct plan_layout *layout;
+
+	if (header->id == RECORD_STACK_CHUNK) {
+		take_chunk(receiver, (const void *)record.data);
+		return NULL;
+	}
+	arena_reset(&receiver->arena);
+	layout = &receiver->compilation->plan_layouts[header->id];
+	if (layout->registers_offset)
+		decoder.stack = unwind(receiver, layout, header);
+	if (layout->plan->key_schema)
+		aggregates_add_hit(receiver->aggregates, layout->plan,
+				   decode_values(&decoder, &layout->keys, record.data),
+				   decode_values(&decoder, &layout->operands, record.data));
+	return layout->plan->schema ? send_event(receiver, layout, &decoder, record.data) : NULL;
+}
+
+void receiver_free(struct receiver *receiver)
+{
+	TABLE_FOR_EACH(entry, &receiver->stack_copies)
+		free_copy(entry->value);
+	table_free(&receiver->stack_copies);
+	text_free(&receiver->timer_stack);
+	arena_free(&receiver->arena);
+}

@@ -1,0 +1,23 @@
+/* Takes the records that come out of the ring, and makes events and aggregates' rows of them. */
+#pragma once
+
+#include "live/aggregates.h"
+#include "stack/tracker.h"
+
+struct receiver {
+	const struct compilation *compilation;
+	struct aggregates *aggregates;
+	struct tracker *tracker; /* NULL if no plan has a stack */
+	struct sink *sink;
+	uint64_t event_count;
+
+	struct table stack_copies; /* by thread, between a stack's first chunk and its event */
+	struct text timer_stack;   /* for the event that a timer is about to send */
+	struct arena arena;	   /* for one event */
+};
+
+/* A ring_consumer. */
+MUST_CHECK struct error *receiver_take(void *receiver, struct bytes record);
+
+/* Frees what the receiver itself has gathered. */
+void receiver_free(struct receiver *receiver);

@@ -1,0 +1,23 @@
+/*
+ * Reads the BPF ring buffer. libbpf's reader maps the whole ring twice, which doubles our memory,
+ * and does not return while producers keep it busy.
+ */
+#pragma once
+
+#include "base/error.h"
+
+struct ring {
+	uint64_t *consumed;
+	const uint8_t *shared; /* a page with the producers' position, then the records */
+	/* Readable after a producer's wake-up, unlike the map, which is while it has any record. */
+	int wakeups;
+	size_t size, shared_size, page_size;
+};
+
+/* `largest_record` is how far past the ring's end one may reach. */
+MUST_CHECK struct error *ring_open(struct ring *ring, int map, size_t size, size_t largest_record);
+void ring_close(struct ring *ring);
+
+/* Gives `consume` each record that is ready now, in order. Stops at an error. */
+typedef struct error *ring_consumer(void *closure, struct bytes record);
+MUST_CHECK struct error *ring_drain(struct ring *ring, ring_consumer *consume, void *closure);

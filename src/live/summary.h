@@ -1,0 +1,9 @@
+/* Accounts for every hit, from the kernel's counters. */
+#pragma once
+
+#include "live/aggregates.h"
+
+/* Call it once the hooks are detached and the ring is drained. */
+MUST_CHECK struct error *summary_report(const struct loaded *loaded,
+					const struct aggregates *aggregates, struct sink *sink,
+					struct notifier *notifier);

@@ -1,0 +1,27 @@
+/* Whom to trace, and the modules in which points are looked up. */
+#pragma once
+
+#include "resolve/plan.h"
+
+struct target_options {
+	char *const *command; /* may be NULL */
+	const int32_t *pids;
+	size_t pid_count;
+	const char *executable; /* -x; may be NULL */
+	const struct search_paths *search;
+};
+
+struct target {
+	struct module_finder finder;
+	struct target_options options;
+	const char *program;  /* the file that the command runs; NULL if there is no command */
+	VECTOR(int32_t) pids; /* the running processes, each once */
+
+	struct arena arena;
+	struct module_lists processes;
+	struct table modules; /* by device and inode */
+};
+
+/* With no command and no pid, only -x and paths name modules. Close it even after an error. */
+MUST_CHECK struct error *target_open(struct target *target, const struct target_options *options);
+void target_close(struct target *target);
