@@ -1,8 +1,11 @@
 cli_sources = files(
   'commands.c',
   'diagnostics.c',
+  'funcs.c',
   'groups.c',
   'help.c',
+  'inspection.c',
+  'lines.c',
   'main.c',
   'option_values.c',
   'options.c',

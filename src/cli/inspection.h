@@ -1,0 +1,32 @@
+/* What the commands that only look at a program share: which program, and where output goes. */
+#pragma once
+
+#include "cli/groups.h"
+#include "live/kernel.h"
+#include "live/target.h"
+
+struct inspection_settings {
+	const char *executable;
+	struct pids pids;
+	bool no_inlines;
+	struct search_settings search;
+	struct output_settings output;
+};
+
+extern const struct option_use inspection_options[];
+
+struct inspection {
+	struct target target;
+	struct kernel *kernel;
+	struct modules modules; /* each once, in the order in which a probe would try them */
+	struct writer *writer;
+};
+
+/* Opens the modules that `point` is sought in. Start with `{ 0 }`, and close it after an error too.
+ */
+MUST_CHECK struct error *inspection_open(struct inspection *inspection,
+					 struct invocation *invocation,
+					 struct inspection_settings *settings,
+					 const struct point_spec *point);
+void inspection_close(struct inspection *inspection);
+#define AUTO_INSPECTION CLEANUP(inspection_close)
