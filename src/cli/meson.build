@@ -1,5 +1,6 @@
 cli_sources = files(
   'commands.c',
+  'convert.c',
   'diagnostics.c',
   'funcs.c',
   'groups.c',

@@ -43,7 +43,8 @@ static struct error *run_script(struct invocation *invocation, void *data)
 
 	if (is_json && settings->layout.columns.is_chosen)
 		return error_usage("-F chooses the fields of text; --json always has them all");
-	TRY(reading_open(&reading, &settings->reading, invocation, true));
+	TRY(reading_open(&reading, &settings->reading, invocation,
+			 is_json || script_columns_have_lines(&settings->layout.columns)));
 	TRY(output_open(&settings->output, WRITER_PRIVATE, &output));
 	reading.options.innermost_only = settings->hide_stacks;
 	reading.options.describe = !is_json;

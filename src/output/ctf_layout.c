@@ -16,6 +16,7 @@ enum form {
 	FORM_CHOICE, /* the one member that a variant holds */
 	FORM_ARRAY,  /* its parts are the different layouts of its elements */
 	FORM_SEQUENCE,
+	FORM_STACK,
 	FORM_NULL,
 	FORM_TRUNCATED,
 	FORM_UNAVAILABLE,
@@ -81,7 +82,7 @@ static enum form form_of(const struct value *value)
 	case SHAPE_VARIANT:
 		return FORM_CHOICE;
 	case SHAPE_STACK:
-		return FORM_WORDED;
+		return FORM_STACK;
 	default:
 		return shape->size <= 8 ? FORM_INTEGER : FORM_WORDED;
 	}
@@ -147,11 +148,22 @@ static const struct ctf_layout *layout_of(struct ctf_layouts *layouts, struct va
 	return end_layout(layouts, start);
 }
 
+/* The stack follows the fields. A tracepoint's one frame says nothing that its name does not. */
+static struct value stack_of(const struct event *event)
+{
+	bool is_telling = event->schema->kind == SCHEMA_SAMPLE || !event->recorded ||
+			  event->recorded->has_call_chain;
+
+	return (struct value){ .shape = &shape_stack, .stack = is_telling ? event->stack : NULL };
+}
+
 const struct ctf_layout *ctf_layout_of(struct ctf_layouts *layouts, const struct event *event)
 {
 	size_t start = begin_layout(layouts, FORM_FIELDS, event->schema);
+	struct value stack = stack_of(event);
 
 	add_parts(layouts, event->values, event->schema->field_count);
+	add_parts(layouts, &stack, stack.stack != NULL);
 	return end_layout(layouts, start);
 }
 
@@ -184,11 +196,14 @@ void ctf_write_string(struct text *out, struct bytes string)
 static void write_value(struct ctf_layouts *layouts, struct text *out,
 			const struct ctf_layout *layout, struct value value);
 
-static void write_parts(struct ctf_layouts *layouts, struct text *out,
-			const struct ctf_layout *layout, const struct value *values)
+static void write_stack(struct text *out, const struct stack *stack)
 {
-	for (size_t i = 0; i < layout->part_count; i++)
-		write_value(layouts, out, layout->parts[i], values[i]);
+	emit_u32(out, stack->count);
+	for (size_t i = 0; i < stack->count; i++)
+		emit_u64(out, stack->frames[i]->address);
+	for (size_t i = 0; i < stack->count; i++)
+		emit_string(out, stack->frames[i]->function ?: "");
+	emit_string(out, stack_end_name(stack->end));
 }
 
 static void write_elements(struct ctf_layouts *layouts, struct text *out,
@@ -227,6 +242,9 @@ static void write_value(struct ctf_layouts *layouts, struct text *out,
 	case FORM_SEQUENCE:
 		write_elements(layouts, out, layout, &value);
 		break;
+	case FORM_STACK:
+		write_stack(out, value.stack);
+		break;
 	case FORM_NULL:
 		text_add_char(out, 0);
 		break;
@@ -237,7 +255,8 @@ static void write_value(struct ctf_layouts *layouts, struct text *out,
 		ctf_write_string(out, bytes_of(value.reason));
 		break;
 	default:
-		write_parts(layouts, out, layout, value.items);
+		for (size_t i = 0; i < layout->part_count; i++)
+			write_value(layouts, out, layout->parts[i], value.items[i]);
 		break;
 	}
 }
@@ -245,7 +264,9 @@ static void write_value(struct ctf_layouts *layouts, struct text *out,
 void ctf_layout_write(struct ctf_layouts *layouts, struct text *out,
 		      const struct ctf_layout *layout, const struct event *event)
 {
-	write_parts(layouts, out, layout, event->values);
+	for (size_t i = 0; i < layout->part_count; i++)
+		write_value(layouts, out, layout->parts[i],
+			    i < event->schema->field_count ? event->values[i] : stack_of(event));
 }
 
 void ctf_add_literal(struct text *metadata, const char *string)
@@ -358,9 +379,11 @@ static void declare_member(struct text *metadata, struct scope *scope, const cha
 
 static const char *member_name(const struct ctf_layout *layout, size_t index)
 {
+	const struct schema *schema = layout->source;
+
 	switch (layout->form) {
 	case FORM_FIELDS:
-		return ((const struct schema *)layout->source)->fields[index].name;
+		return index < schema->field_count ? schema->fields[index].name : "callchain";
 	case FORM_STRUCT:
 		return ((const struct shape *)layout->source)->members[index].name;
 	case FORM_CHOICE:
@@ -405,6 +428,10 @@ void ctf_layout_declare(struct text *metadata, const struct ctf_layout *layout)
 	case FORM_STRING:
 	case FORM_WORDED:
 		text_add(metadata, "string");
+		break;
+	case FORM_STACK:
+		text_add(metadata, "struct { uint32_t depth; address_t addresses[depth]; "
+				   "string functions[depth]; string end; }");
 		break;
 	case FORM_NULL:
 		text_add(metadata, "enum : uint8_t { \"NULL\" = 0 }");

@@ -42,7 +42,7 @@ struct ctf_sink {
 	const struct environment *environment;
 	VECTOR(struct stream) streams;
 	struct ctf_layouts layouts;
-	struct table class_ids[2]; /* by layout, without and with a stack; each plus one */
+	struct table class_ids; /* by layout; each plus one */
 	struct text classes;
 };
 
@@ -65,10 +65,6 @@ static const char stream_declaration[] =
 	"\tevent.header := struct { uint32_t id; instant_t timestamp; };\n"
 	"\tevent.context := struct { int32_t cpu_id; int32_t pid; int32_t tid; string comm; "
 	"address_t ip; uint64_t period; };\n};\n";
-
-static const char stack_declaration[] =
-	"\tcontext := struct { uint32_t callchain_size; address_t callchain[callchain_size]; "
-	"string functions[callchain_size]; string stack_end; };\n";
 
 static struct ctf_sink *from_sink(struct sink *sink)
 {
@@ -122,29 +118,18 @@ static struct error *end_packet(struct stream *stream)
 static uint32_t class_of(struct ctf_sink *sink, const struct event *event,
 			 const struct ctf_layout *layout)
 {
-	void **slot = table_slot_number(&sink->class_ids[event->stack != NULL], (uintptr_t)layout);
-	size_t count = sink->class_ids[0].count + sink->class_ids[1].count;
+	void **slot = table_slot_number(&sink->class_ids, (uintptr_t)layout);
+	size_t count = sink->class_ids.count;
 
 	if (!*slot) {
 		*slot = (void *)count;
 		text_format(&sink->classes, "\nevent {\n\tid = %zu;\n\tname = ", count - 1);
 		ctf_add_literal(&sink->classes, event->schema->name);
-		text_format(&sink->classes,
-			    ";\n%s\tfields := ", event->stack ? stack_declaration : "");
+		text_add(&sink->classes, ";\n\tfields := ");
 		ctf_layout_declare(&sink->classes, layout);
 		text_add(&sink->classes, ";\n};\n");
 	}
 	return (uintptr_t)*slot - 1;
-}
-
-static void write_stack(struct text *out, const struct stack *stack)
-{
-	emit_u32(out, stack->count);
-	for (size_t i = 0; i < stack->count; i++)
-		emit_u64(out, stack->frames[i]->address);
-	for (size_t i = 0; i < stack->count; i++)
-		emit_string(out, stack->frames[i]->function ?: "");
-	emit_string(out, stack_end_name(stack->end));
 }
 
 static struct error *write_event(struct sink *self, const struct event *event)
@@ -167,8 +152,6 @@ static struct error *write_event(struct sink *self, const struct event *event)
 	ctf_write_string(out, bytes_of(event->comm));
 	emit_u64(out, event->address);
 	emit_u64(out, event->period);
-	if (event->stack)
-		write_stack(out, event->stack);
 	ctf_layout_write(&sink->layouts, out, layout, event);
 	return out->length >= PACKET_SIZE ? end_packet(stream) : NULL;
 }
@@ -253,8 +236,7 @@ static void destroy(struct sink *self)
 		rmdir(sink->directory);
 	vector_free(&sink->streams);
 	ctf_layouts_free(&sink->layouts);
-	table_free(&sink->class_ids[0]);
-	table_free(&sink->class_ids[1]);
+	table_free(&sink->class_ids);
 	text_free(&sink->classes);
 	free(sink->directory);
 	free(sink);

@@ -46,6 +46,7 @@ enum {
 	ID_WIDTH = 5,
 	ADDRESS_WIDTH = 16,
 	PERIOD_WIDTH = 10,
+	EVENT_WIDTH_LIMIT = 48,
 };
 
 static struct error *find_column(const char *name, unsigned *column)
@@ -100,6 +101,11 @@ struct error *script_columns_choose(struct script_columns *columns, const char *
 	}
 	columns->is_chosen = true;
 	return NULL;
+}
+
+bool script_columns_have_lines(const struct script_columns *columns)
+{
+	return (columns->added[CLASS_SAMPLE] | columns->added[CLASS_TRACEPOINT]) & COLUMN_LINE;
 }
 
 struct script_sink {
@@ -206,7 +212,8 @@ static void add_heading(const struct script_sink *sink, unsigned columns, const 
 		text_add_char(text, ' ');
 	}
 	if (columns & COLUMN_EVENT)
-		add_name(text, event->schema->name, event->recorded->name_width, ": ");
+		add_name(text, event->schema->name,
+			 MIN(event->recorded->name_width, EVENT_WIDTH_LIMIT), ": ");
 	if (columns & COLUMN_TRACE)
 		add_values(text, event);
 	if (columns & COLUMN_DATA_ADDRESS)

@@ -14,6 +14,9 @@ struct script_columns {
 /* Applies one argument of -F: "comm,tid,time", "+pid,-dso" or "trace:comm,trace". */
 MUST_CHECK struct error *script_columns_choose(struct script_columns *columns, const char *list);
 
+/* Whether any event will show its source line. */
+bool script_columns_have_lines(const struct script_columns *columns);
+
 struct script_sink_options {
 	struct script_columns columns;
 	bool nanoseconds;

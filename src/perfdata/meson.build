@@ -1,12 +1,16 @@
 sources += files(
   'attribute.c',
+  'container.c',
   'header.c',
   'input.c',
   'note_decoder.c',
   'note_encoder.c',
   'order.c',
+  'probe_format.c',
   'reader.c',
   'record.c',
+  'recorder.c',
+  'side_band.c',
   'tracepoints.c',
   'wording.c',
 )

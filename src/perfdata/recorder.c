@@ -1,0 +1,245 @@
+#include "perfdata/recorder.h"
+
+#include "base/memory.h"
+#include "perfdata/note_encoder.h"
+#include "perfdata/probe_format.h"
+#include "perfdata/record_builder.h"
+#include "perfdata/side_band.h"
+
+enum {
+	CHAIN_LIMIT =
+		4096, /* what fits in a record beside a probe's fields; the note has them all */
+	NAME_LIMIT = 200,
+	FLUSH_INTERVAL = 100 * 1000 * 1000, /* nanoseconds; for a source that is never idle */
+};
+
+struct recorder {
+	struct sink sink;
+	struct container *container;
+	struct side_band side_band;
+	struct note_encoder notes;
+	uint64_t frequency;
+	struct table ids[2]; /* by schema, without and with a stack */
+	uint64_t event_count;
+	int32_t stack_pid; /* of the last event that had a stack */
+	uint64_t time, flush_time;
+};
+
+static struct recorder *from_sink(struct sink *sink)
+{
+	return CONTAINER_OF(sink, struct recorder, sink);
+}
+
+/* perf wants "system:name", of identifiers. A tracepoint's name is that already. */
+static struct error *add_probe(struct recorder *recorder, const struct schema *schema,
+			       struct container_event *event)
+{
+	const char *colon = strchr(schema->name, ':');
+	bool has_system = colon && !strchr(colon + 1, ':');
+	AUTO_FREE char *system =
+		has_system ? string_format("%.*s", (int)(colon - schema->name), schema->name)
+			   : string_duplicate("dwarftap");
+	AUTO_TEXT struct text name = { 0 }, format = { 0 };
+	AUTO_FREE char *full_name = NULL;
+
+	text_add_identifier(&name, has_system ? colon + 1 : schema->name);
+	name.length = MIN(name.length, NAME_LIMIT);
+	full_name = string_format("%s:%s", system, text_string(&name));
+	probe_format_add(&format, schema, text_string(&name), recorder->event_count);
+	event->name = full_name;
+	event->type = PERF_TYPE_TRACEPOINT;
+	event->config = recorder->event_count;
+	event->sample_type |= PERF_SAMPLE_RAW;
+	event->system = system;
+	event->format = text_string(&format);
+	return container_add_event(recorder->container, event);
+}
+
+static struct error *find_id(struct recorder *recorder, const struct event *event, uint64_t *id)
+{
+	void **slot =
+		table_slot_number(&recorder->ids[event->stack != NULL], (uintptr_t)event->schema);
+	struct container_event added = {
+		.sample_type = COMMON_SAMPLE_TYPE | (event->stack ? PERF_SAMPLE_CALLCHAIN : 0),
+	};
+
+	*id = (uintptr_t)*slot;
+	if (*id)
+		return NULL;
+	if (recorder->event_count == UINT16_MAX)
+		return error_failure("a recording cannot hold more than %d probes", UINT16_MAX - 1);
+	*id = ++recorder->event_count;
+	*slot = (void *)(uintptr_t)*id;
+	if (event->schema->kind != SCHEMA_SAMPLE)
+		return add_probe(recorder, event->schema, &added);
+	added.name = event->schema->name;
+	added.type = PERF_TYPE_SOFTWARE;
+	added.config = PERF_COUNT_SW_CPU_CLOCK;
+	added.frequency = recorder->frequency;
+	return container_add_event(recorder->container, &added);
+}
+
+static void write_chain(struct text *out, const struct stack *stack)
+{
+	size_t start = out->length, count = 0;
+	uint64_t context = 0;
+
+	emit_u64(out, 0);
+	for (size_t i = 0; i < stack->count && count < CHAIN_LIMIT; i++) {
+		const struct frame *frame = stack->frames[i];
+		uint64_t own = frame->in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+
+		if (frame->inlined)
+			continue;
+		if (own != context)
+			emit_u64(out, own);
+		emit_u64(out, frame->address);
+		count += own != context ? 2 : 1;
+		context = own;
+	}
+	emit_over(out, start, count, 8);
+}
+
+static void write_raw(struct text *out, size_t record_start, const struct event *event, uint64_t id)
+{
+	size_t start = out->length;
+
+	emit_u32(out, 0);
+	probe_format_add_raw(out, event, id);
+	emit_padding(out, record_start);
+	emit_over(out, start, out->length - start - 4, 4);
+}
+
+/* Every 64-bit kernel lives in the upper half of the addresses. */
+static bool is_in_kernel(const struct event *event)
+{
+	if (event->stack && event->stack->count)
+		return event->stack->frames[0]->in_kernel;
+	return (int64_t)event->address < 0;
+}
+
+static void write_sample(struct text *out, const struct event *event, uint64_t id)
+{
+	size_t start =
+		record_begin(out, PERF_RECORD_SAMPLE,
+			     is_in_kernel(event) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
+
+	emit_u64(out, id);
+	emit_u64(out, event->address);
+	emit_u32(out, event->pid);
+	emit_u32(out, event->tid);
+	emit_u64(out, event->time);
+	emit_u64(out, (uint32_t)event->cpu);
+	emit_u64(out, event->period);
+	if (event->stack)
+		write_chain(out, event->stack);
+	if (event->schema->kind != SCHEMA_SAMPLE)
+		write_raw(out, start, event, id);
+	record_end(out, start);
+}
+
+/* The `shared` outermost frames were in the last stack, and so have been seen to. */
+static void map_addresses(struct recorder *recorder, const struct event *event, size_t shared)
+{
+	side_band_map(&recorder->side_band, event, event->address, is_in_kernel(event));
+	if (!event->stack)
+		return;
+	if (event->pid != recorder->stack_pid)
+		shared = 0;
+	recorder->stack_pid = event->pid;
+	for (size_t i = 0; i < event->stack->count - shared; i++) {
+		const struct frame *frame = event->stack->frames[i];
+
+		if (!frame->inlined)
+			side_band_map(&recorder->side_band, event, frame->address,
+				      frame->in_kernel);
+	}
+}
+
+static struct error *flush(struct sink *self)
+{
+	struct recorder *recorder = from_sink(self);
+
+	recorder->flush_time = recorder->time;
+	return container_flush(recorder->container);
+}
+
+static struct error *write_event(struct sink *self, const struct event *event)
+{
+	struct recorder *recorder = from_sink(self);
+	uint64_t id;
+
+	TRY(find_id(recorder, event, &id));
+	side_band_name_thread(&recorder->side_band, event);
+	map_addresses(recorder, event, note_encode_event(&recorder->notes, event));
+	write_sample(container_records(recorder->container), event, id);
+	recorder->time = MAX(recorder->time, event->time);
+	if (recorder->time - recorder->flush_time > FLUSH_INTERVAL)
+		return flush(self);
+	return container_drain(recorder->container);
+}
+
+static struct error *write_aggregate(struct sink *self, const struct aggregate *aggregate)
+{
+	note_encode_aggregate(&from_sink(self)->notes, aggregate);
+	return flush(self);
+}
+
+static struct error *write_summary(struct sink *self, const struct summary *summary)
+{
+	struct recorder *recorder = from_sink(self);
+	uint64_t lost = 0;
+
+	for (size_t i = 0; i < summary->probe_count; i++)
+		lost += summary->probes[i].lost;
+	if (lost)
+		side_band_report_loss(&recorder->side_band, recorder->time, lost);
+	note_encode_summary(&recorder->notes, summary);
+	return NULL;
+}
+
+static struct error *finish(struct sink *self)
+{
+	note_encode_end(&from_sink(self)->notes);
+	return container_finish(from_sink(self)->container);
+}
+
+static void destroy(struct sink *self)
+{
+	struct recorder *recorder = from_sink(self);
+
+	note_encoder_free(&recorder->notes);
+	side_band_free(&recorder->side_band);
+	container_destroy(recorder->container);
+	table_free(&recorder->ids[0]);
+	table_free(&recorder->ids[1]);
+	free(recorder);
+}
+
+struct error *recorder_create(struct writer *output, const struct recorder_options *options,
+			      struct sink **sink)
+{
+	struct recorder *recorder = NEW(struct recorder);
+	struct container *container = container_create(output, &options->container);
+	struct error *error;
+
+	*recorder = (struct recorder){
+		.sink = { .event = write_event,
+			  .aggregate = write_aggregate,
+			  .summary = write_summary,
+			  .flush = flush,
+			  .finish = finish,
+			  .destroy = destroy },
+		.container = container,
+		.side_band = { .container = container, .tracker = options->tracker },
+		.notes = { .records = container_records(container) },
+		.frequency = options->frequency,
+		.event_count = 1,
+	};
+	*sink = &recorder->sink;
+	note_encode_format(&recorder->notes);
+	error = side_band_begin(&recorder->side_band) ?: flush(*sink);
+	if (error)
+		sink_destroy(sink);
+	return error;
+}

@@ -1,0 +1,145 @@
+#include "perfdata/side_band.h"
+
+#include <limits.h>
+#include <sys/mman.h>
+
+#include "base/memory.h"
+#include "perfdata/format.h"
+#include "perfdata/record_builder.h"
+
+enum {
+	SIDE_BAND_ID = 1
+};
+
+/* The tracker keeps one copy of a file's path, so the pointer tells files apart. */
+struct mappings {
+	VECTOR_OF(struct mapping);
+};
+
+struct error *side_band_begin(struct side_band *side_band)
+{
+	return container_add_event(side_band->container,
+				   &(struct container_event){ .name = "dummy",
+							      .type = PERF_TYPE_SOFTWARE,
+							      .config = PERF_COUNT_SW_DUMMY,
+							      .sample_type = COMMON_SAMPLE_TYPE });
+}
+
+static void end_with_trailer(struct text *out, size_t start, const struct event *event)
+{
+	emit_padding(out, start);
+	emit_u32(out, event->pid);
+	emit_u32(out, event->tid);
+	emit_u64(out, event->time);
+	emit_u64(out, (uint32_t)event->cpu);
+	emit_u64(out, SIDE_BAND_ID);
+	record_end(out, start);
+}
+
+void side_band_name_thread(struct side_band *side_band, const struct event *event)
+{
+	void **comm = table_slot_number(&side_band->comms, (uint32_t)event->tid);
+	struct text *out = container_records(side_band->container);
+	size_t start;
+
+	if (*comm && strcmp(*comm, event->comm) == 0)
+		return;
+	free(*comm);
+	*comm = string_duplicate(event->comm);
+	start = record_begin(out, PERF_RECORD_COMM, 0);
+	emit_u32(out, event->pid);
+	emit_u32(out, event->tid);
+	emit_string(out, event->comm);
+	end_with_trailer(out, start, event);
+}
+
+static void write_mapping(struct side_band *side_band, const struct event *event, int32_t pid,
+			  const struct mapping *mapping)
+{
+	struct text *out = container_records(side_band->container);
+	bool is_kernel = pid == TRACKER_KERNEL_PID;
+	size_t id_size = mapping->build_id.size <= PERF_BUILD_ID_SIZE ? mapping->build_id.size : 0;
+	size_t start = record_begin(out, PERF_RECORD_MMAP2,
+				    (is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+					    (id_size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0));
+
+	emit_u32(out, pid);
+	emit_u32(out, is_kernel ? 0 : pid);
+	emit_u64(out, mapping->range.start);
+	emit_u64(out, mapping->range.end - mapping->range.start);
+	emit_u64(out, mapping->file_offset);
+	emit_u32(out, id_size);
+	text_add_bytes(out, mapping->build_id.data, id_size);
+	text_add_repeated(out, 0, PERF_BUILD_ID_SIZE - id_size);
+	emit_u32(out, PROT_READ | PROT_EXEC);
+	emit_u32(out, MAP_PRIVATE);
+	emit_string(out, mapping->path);
+	end_with_trailer(out, start, event);
+	if (id_size)
+		container_add_build_id(side_band->container, mapping->path, mapping->build_id,
+				       is_kernel);
+}
+
+static bool is_same(const struct mapping *a, const struct mapping *b)
+{
+	return a->range.start == b->range.start && a->range.end == b->range.end &&
+	       a->file_offset == b->file_offset && a->path == b->path;
+}
+
+static void replace_overlapped(struct mappings *written, const struct mapping *mapping)
+{
+	size_t kept = 0;
+
+	FOR_EACH(old, written)
+		if (old->range.end <= mapping->range.start ||
+		    old->range.start >= mapping->range.end)
+			written->items[kept++] = *old;
+	written->count = kept;
+	VECTOR_PUSH(written, *mapping);
+}
+
+void side_band_map(struct side_band *side_band, const struct event *event, uint64_t address,
+		   bool in_kernel)
+{
+	int32_t pid = in_kernel ? TRACKER_KERNEL_PID : event->pid;
+	void **slot = table_slot_number(&side_band->processes, (uint32_t)pid);
+	struct mappings *written = *slot ?: (*slot = NEW(struct mappings));
+	const struct mapping *believed = NULL;
+	struct mapping mapping;
+
+	FOR_EACH(old, written)
+		if (range_contains(old->range, address))
+			believed = old;
+	if (!tracker_mapping_at(side_band->tracker, pid, address, &mapping)) {
+		if (!believed)
+			return;
+		/* The file has gone, and a reader must not name the address after it. */
+		mapping = (struct mapping){ .range = believed->range, .path = "//anon" };
+	}
+	if ((believed && is_same(believed, &mapping)) || strlen(mapping.path) >= PATH_MAX)
+		return;
+	write_mapping(side_band, event, pid, &mapping);
+	replace_overlapped(written, &mapping);
+}
+
+void side_band_report_loss(struct side_band *side_band, uint64_t time, uint64_t count)
+{
+	struct text *out = container_records(side_band->container);
+	size_t start = record_begin(out, PERF_RECORD_LOST, 0);
+
+	emit_u64(out, SIDE_BAND_ID);
+	emit_u64(out, count);
+	end_with_trailer(out, start, &(struct event){ .time = time });
+}
+
+void side_band_free(struct side_band *side_band)
+{
+	TABLE_FOR_EACH(entry, &side_band->comms)
+		free(entry->value);
+	TABLE_FOR_EACH(entry, &side_band->processes) {
+		vector_free(entry->value);
+		free(entry->value);
+	}
+	table_free(&side_band->comms);
+	table_free(&side_band->processes);
+}
