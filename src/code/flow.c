@@ -5,6 +5,10 @@
 
 #define NO_NODE SIZE_MAX
 
+enum {
+	ARM64_PAGE_SIZE = 4096 /* as adrp counts them */
+};
+
 /* A node is a line's index. One more stands for wherever an indirect jump may go. */
 struct flow_graph {
 	struct code *code;
@@ -139,25 +143,30 @@ void flow_visit(struct flow_graph *graph, uint64_t address, flow_visitor *visit,
 
 void code_constants(struct code *code, struct code_constants *constants)
 {
-	uint64_t held[NO_REGISTER + 1] = { 0 }, got = 0;
+	bool is_fixed = object_type(code->object) == ET_EXEC;
+	uint64_t pages[NO_REGISTER + 1] = { 0 }, got = 0;
 
-	/* i386's position-independent code adds to a register that holds the GOT's address. */
+	/* i386 adds to a register that holds the GOT's address, and arm64 to one with a page's. */
 	if (code->arch == &arch_i386)
 		object_dynamic_entry(code->object, DT_PLTGOT, &(size_t){ 0 }, &got);
 	code_list(code);
 	FOR_EACH(line, &code->lines) {
 		struct effects effects = code_effects_at(code, line->instruction.address);
 		struct formula value = effects.value;
-		uint64_t address;
+		uint64_t base = value.base == NO_REGISTER ? 0 : got ?: pages[value.base];
+		uint64_t address =
+			zero_extend(base + value.displacement, 8 * code->arch->address_size);
+		bool is_address =
+			base || value.is_relative || (is_fixed && value.base == NO_REGISTER);
 
-		if (!value.is_known || value.index != NO_REGISTER ||
+		if (!value.is_known || value.index != NO_REGISTER || !is_address ||
 		    line->instruction.flow != FLOW_NEXT)
 			continue;
-		address = value.base == NO_REGISTER ? 0 : got ?: held[value.base];
-		address = zero_extend(address + value.displacement, 8 * code->arch->address_size);
-		VECTOR_PUSH(constants, (struct code_constant){ address, value.load_size });
-		if (effects.writes && !value.load_size && value.base == NO_REGISTER)
-			held[__builtin_ctzll(effects.writes)] = address;
+		if (code->arch == &arch_arm64 && value.is_relative &&
+		    address % ARM64_PAGE_SIZE == 0 && effects.writes)
+			pages[__builtin_ctzll(effects.writes)] = address;
+		else
+			VECTOR_PUSH(constants, (struct code_constant){ address, value.load_size });
 	}
 }
 

@@ -72,6 +72,7 @@ void debuginfo_close(struct debuginfo *debuginfo)
 	vector_free(&debuginfo->all_units);
 	table_free(&debuginfo->units_by_handle);
 	table_free(&debuginfo->paths);
+	table_free(&debuginfo->spellings);
 	table_free(&debuginfo->names);
 	table_free(&debuginfo->function_names);
 	table_free(&debuginfo->searches);

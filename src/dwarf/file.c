@@ -135,6 +135,19 @@ const char *debug_file_string(const struct debug_file *file, enum debug_section 
 	return strings && offset < strings->size ? (const char *)strings->data + offset : NULL;
 }
 
+void unit_passed(struct debuginfo *debuginfo, const struct unit *unit)
+{
+	struct bytes *passed = &debuginfo->passed;
+
+	if (!passed->size || passed->data + passed->size != unit->bytes.data)
+		*passed = (struct bytes){ unit->bytes.data, 0 };
+	passed->size += unit->bytes.size;
+	if (passed->size >= RELEASE_INTERVAL) {
+		object_release(unit->file->object, *passed);
+		passed->size = 0;
+	}
+}
+
 static void add_unit(struct debuginfo *debuginfo, struct unit unit)
 {
 	struct unit *kept;
@@ -149,7 +162,7 @@ static void add_unit(struct debuginfo *debuginfo, struct unit unit)
 static void add_units(struct debuginfo *debuginfo, struct debug_file *file, bool in_types)
 {
 	struct bytes section = file->sections[in_types ? DEBUG_TYPES : DEBUG_INFO].bytes;
-	Dwarf_Off offset = 0, released = 0, next, abbreviations, type_offset;
+	Dwarf_Off offset = 0, next, abbreviations, type_offset;
 	uint8_t address_size, offset_size;
 	uint64_t signature;
 	Dwarf_Half version;
@@ -175,13 +188,8 @@ static void add_units(struct debuginfo *debuginfo, struct debug_file *file, bool
 		if (header_size < unit.bytes.size &&
 		    unit_die_at(&unit, header_size, &unit.public.die))
 			add_unit(debuginfo, unit);
-		/* Reading each header maps the pages around it, which adds up to most of a kernel.
-		 */
-		if (next - released > RELEASE_INTERVAL) {
-			object_release(file->object,
-				       (struct bytes){ section.data + released, next - released });
-			released = next;
-		}
+		/* Reading a header maps the pages around it too. */
+		unit_passed(debuginfo, &unit);
 	}
 }
 

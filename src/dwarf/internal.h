@@ -65,11 +65,13 @@ struct debuginfo {
 	VECTOR(struct unit *) units; /* by id; it grows as split units are opened */
 	struct table units_by_handle;
 	bool has_missed_split;
+	struct bytes passed; /* the units that were last read, and are still in memory */
 
 	struct range_index listed_units, all_units; /* to the units' ids */
 	bool has_listed_units, has_all_units;
 
 	struct table paths;	     /* so that each is kept once */
+	struct table spellings;	     /* a path as a line table has it, by the table and the path */
 	struct table names;	     /* qualified names, by DIE */
 	struct table function_names; /* by DIE */
 	struct table searches;	     /* what a kind and a name gave */
@@ -97,6 +99,9 @@ bool unit_die_at(const struct unit *unit, uint64_t offset_in_unit, Dwarf_Die *di
 
 /* Whether a name in it is whole as it stands, with no namespaces or classes around it. */
 bool unit_has_plain_names(struct unit *unit);
+
+/* Keeps a pass over all units, in their order, from holding all of a large file in memory. */
+void unit_passed(struct debuginfo *debuginfo, const struct unit *unit);
 
 /* The value of an attribute that is a number, an offset or an index, exactly as it is stored. */
 bool attribute_number(const struct unit *unit, Dwarf_Attribute *attribute, uint64_t *number);

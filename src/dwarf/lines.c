@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/path.h"
+#include "dwarf/attributes.h"
 #include "dwarf/internal.h"
 #include "dwarf/names.h"
 
@@ -44,6 +45,7 @@ void debuginfo_units_with_file(struct debuginfo *debuginfo, const char *tail, st
 				break;
 			}
 		}
+		unit_passed(debuginfo, unit);
 	}
 }
 
@@ -71,25 +73,57 @@ bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
 
 static unsigned number_of(Dwarf_Die *die, unsigned name)
 {
-	Dwarf_Attribute attribute;
-	Dwarf_Word number;
+	uint64_t number;
 
-	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) == 0
-		       ? (unsigned)number
-		       : 0;
+	return die_number(die, name, &number) ? (unsigned)number : 0;
+}
+
+static size_t common_tail_length(const char *a, const char *b)
+{
+	size_t a_length = strlen(a), b_length = strlen(b), length = 0;
+
+	while (length < MIN(a_length, b_length) &&
+	       a[a_length - 1 - length] == b[b_length - 1 - length])
+		length++;
+	return length;
+}
+
+/* With LTO, the unit that has the code may spell a path differently from the one that declares. */
+static const char *file_as_in(struct debuginfo *debuginfo, struct unit *unit, const char *file)
+{
+	const struct line_table *table = unit_files(debuginfo, unit);
+	void **known = table_slot(&debuginfo->spellings, (const void *[]){ table, file },
+				  sizeof(void *[2]));
+	size_t longest = 0;
+
+	if (*known)
+		return *known;
+	*known = (void *)file;
+	FOR_EACH(other, &table->files) {
+		if (*other == file)
+			return *known = (void *)file;
+		if (*other && path_has_tail(*other, path_base_name(file)) &&
+		    common_tail_length(*other, file) > longest) {
+			longest = common_tail_length(*other, file);
+			*known = (void *)*other;
+		}
+	}
+	return *known;
 }
 
 /* A file's number means something only in the unit of the DIE that the attribute is found in. */
 static const char *file_of(struct debuginfo *debuginfo, Dwarf_Die *die, unsigned name)
 {
+	struct unit *unit, *user = unit_of_die(debuginfo, die);
 	Dwarf_Attribute attribute;
 	Dwarf_Word index;
-	struct unit *unit;
+	const char *file;
 
 	if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) != 0)
 		return NULL;
 	unit = unit_of_die(debuginfo, &(Dwarf_Die){ .cu = attribute.cu });
-	return unit ? line_table_file(unit_files(debuginfo, unit), index) : NULL;
+	file = unit ? line_table_file(unit_files(debuginfo, unit), index) : NULL;
+	return file && user && user != unit ? file_as_in(debuginfo, user, file) : file;
 }
 
 struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_Die *die)

@@ -8,7 +8,6 @@ enum {
 	/* A copy of an abstract instance of a definition of a declaration, and one to spare. */
 	REFERENCE_DEPTH_LIMIT = 4,
 	IMPORT_LIMIT = 4096,
-	RELEASE_INTERVAL = 4 << 20,
 };
 
 struct needles {
@@ -26,7 +25,6 @@ struct search {
 	VECTOR(struct unit *) imports;
 	struct needles names, shared_names;
 	const uint8_t *names_are_in;
-	struct bytes unreleased;
 };
 
 static void search_free(struct search *search)
@@ -209,20 +207,6 @@ static void scan_unit(struct search *search, struct unit *unit, bool by_name)
 	follow_links(search);
 }
 
-/* Keeps a pass over a large file from holding all of it in memory. */
-static void release(struct search *search, const struct unit *unit)
-{
-	struct bytes *passed = &search->unreleased;
-
-	if (!passed->size || passed->data + passed->size != unit->bytes.data)
-		*passed = (struct bytes){ unit->bytes.data, 0 };
-	passed->size += unit->bytes.size;
-	if (passed->size >= RELEASE_INTERVAL) {
-		object_release(unit->file->object, *passed);
-		passed->size = 0;
-	}
-}
-
 /* Whether any abbreviation has an origin in another unit, as LTO and dwz write them. */
 static bool units_refer_to_others(struct debuginfo *debuginfo)
 {
@@ -251,7 +235,7 @@ static void follow_across_units(struct search *search, size_t first)
 		if (!unit->public.is_split &&
 		    has_needle(unit->bytes, &targets, unit->public.big_endian))
 			scan_unit(search, unit, false);
-		release(search, unit);
+		unit_passed(debuginfo, unit);
 	}
 }
 
@@ -270,7 +254,7 @@ void search_all_units(struct debuginfo *debuginfo, struct die_query *query,
 
 		if (unit_with_dies(debuginfo, unit) == unit && may_have_name(&search, unit))
 			scan_unit(&search, unit, true);
-		release(&search, unit);
+		unit_passed(debuginfo, unit);
 	}
 	if (!query->follows_references || followed == found->count ||
 	    !units_refer_to_others(debuginfo))

@@ -141,6 +141,11 @@ const struct arch *module_arch(const struct module *module)
 	return object_arch(module->object);
 }
 
+struct notifier *module_notifier(const struct module *module)
+{
+	return module->search->notifier;
+}
+
 struct object *module_detached_file(struct module *module)
 {
 	if (!module->has_sought_debug_file && !object_has_section(module->object, ".debug_info"))

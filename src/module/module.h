@@ -44,6 +44,7 @@ void module_close(struct module *module);
 const char *module_path(const struct module *module);
 struct object *module_object(struct module *module);
 const struct arch *module_arch(const struct module *module);
+struct notifier *module_notifier(const struct module *module); /* may be NULL */
 struct symbols *module_symbols(struct module *module);
 
 /* Its detached debug file, which may have only symbols; NULL if it has or needs none. */

@@ -52,10 +52,21 @@ struct error *line_range_parse(struct arena *arena, const char *text, struct lin
 	const char *typed = arena_string(arena, text), *numbers = find_numbers(typed);
 	struct point_spec *point = &range->point;
 	size_t length = (size_t)(numbers - typed);
+	struct error *error;
 
 	/* With a line after it, the name is read exactly as it is in a probe. */
 	*range = (struct line_range){ .last = UINT64_MAX };
-	TRY(spec_parse_point(arena, arena_format(arena, "%.*s:1", (int)length, typed), point));
+	error = spec_parse_point(arena, arena_format(arena, "%.*s:1", (int)length, typed), point);
+	if (error && error->span.source) {
+		struct error *as_typed = error_at(
+			(struct span){ typed, MIN(error->span.offset, length), error->span.length },
+			"%s", error->message);
+
+		error_free(error);
+		return error_hint(as_typed,
+				  "a range is FUNC[@FILE] or FILE, and then any :FIRST-LAST");
+	}
+	TRY(error);
 	point->module_span.source = point->function_span.source = point->file_span.source = typed;
 	point->span = (struct span){ typed, 0, strlen(typed) };
 	point->detail_span =

@@ -3,6 +3,7 @@
  * that it can choose is probed, and only the one in use is ever hit. So nothing of the target has
  * to be run or read, and the probes can be in place before the loader starts.
  */
+#include "base/memory.h"
 #include "code/flow.h"
 #include "resolve/site_search.h"
 #include "unwind/frame_table.h"
@@ -19,6 +20,22 @@ static bool starts_function(struct module *module, uint64_t address)
 		       !symbol->is_stub;
 	return frame_table_function_at(module_frames(module), address, &described) &&
 	       described.start == address;
+}
+
+/* The C library sends time() and its like straight to the kernel's own code, which is in no file.
+ */
+static void warn_of_vdso(struct site_search *search, const char *name, uint64_t address)
+{
+	struct cursor text =
+		cursor_over(object_bytes_at(module_object(search->module), address), false);
+	const char *wanted = cursor_string(&text);
+
+	if (!search->point->has_wildcards &&
+	    (string_starts_with(wanted, "__vdso_") || string_starts_with(wanted, "__kernel_")))
+		notice(module_notifier(search->module), NOTICE_WARNING,
+		       "calls of %s normally go straight to the kernel's vdso, where no probe can "
+		       "see them",
+		       name);
 }
 
 /* `callees` may be NULL. */
@@ -43,6 +60,7 @@ static void add_mentioned_functions(struct site_search *search, const char *name
 					   ? object_pointer_at(object, constant->address)
 					   : constant->address;
 
+		warn_of_vdso(search, name, address);
 		if (starts_function(search->module, address))
 			site_add(search, (struct site){ .kind = SITE_ENTRY,
 							.address = address,
