@@ -12,8 +12,9 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-static uint32_t hash_key(const uint8_t *key, size_t size)
+uint32_t table_hash(const void *data, size_t size)
 {
+	const uint8_t *key = data;
 	uint64_t hash = mix(UINT64_C(0x243f6a8885a308d3), size), word;
 
 	for (; size >= sizeof(word); key += sizeof(word), size -= sizeof(word)) {
@@ -53,12 +54,12 @@ static void grow(struct table *table)
 
 void *table_get(const struct table *table, const void *key, size_t size)
 {
-	return table->count ? find(table, key, size, hash_key(key, size))->value : NULL;
+	return table->count ? find(table, key, size, table_hash(key, size))->value : NULL;
 }
 
 void **table_slot(struct table *table, const void *key, size_t size)
 {
-	uint32_t hash = hash_key(key, size);
+	uint32_t hash = table_hash(key, size);
 	struct table_entry *entry;
 
 	if (table->count * 4 >= table->capacity * 3)
@@ -99,7 +100,7 @@ static void close_gap(struct table *table, size_t gap)
 void *table_remove(struct table *table, const void *key, size_t size)
 {
 	struct table_entry *entry =
-		table->count ? find(table, key, size, hash_key(key, size)) : NULL;
+		table->count ? find(table, key, size, table_hash(key, size)) : NULL;
 	void *value;
 
 	if (!entry || !entry->hash)

@@ -24,6 +24,9 @@ struct table {
 	size_t count, capacity;
 };
 
+/* Never 0. */
+uint32_t table_hash(const void *data, size_t size);
+
 /* The value under the key, or NULL. Padding in a key counts, so zero it. */
 void *table_get(const struct table *table, const void *key, size_t size);
 

@@ -72,7 +72,7 @@ bool kernel_has_module(const char *name)
 	       access(path, F_OK) == 0;
 }
 
-static struct bytes kallsyms_text(const struct kernel *kernel)
+struct bytes kernel_kallsyms(const struct kernel *kernel)
 {
 	return (struct bytes){ (uint8_t *)kernel->kallsyms.data, kernel->kallsyms.length };
 }
@@ -80,7 +80,7 @@ static struct bytes kallsyms_text(const struct kernel *kernel)
 /* 0 if it is absent or hidden. */
 static uint64_t run_time_symbol(const struct kernel *kernel, const char *name)
 {
-	struct bytes text = kallsyms_text(kernel);
+	struct bytes text = kernel_kallsyms(kernel);
 	struct kallsyms_line line;
 
 	while (kallsyms_next(&text, &line))
@@ -169,7 +169,7 @@ static struct module *module_from_kallsyms(struct kernel *kernel, const char *pa
 		.build_id = kernel_build_id(&kernel->arena, loaded),
 	};
 
-	return module_from_object(kallsyms_object(kallsyms_text(kernel), &request), path,
+	return module_from_object(kallsyms_object(kernel_kallsyms(kernel), &request), path,
 				  kernel->search);
 }
 

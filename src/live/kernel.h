@@ -27,3 +27,6 @@ MUST_CHECK struct error *kernel_module(struct kernel *kernel, const char *name,
 MUST_CHECK struct error *kernel_module_of_point(struct kernel *kernel,
 						const struct point_spec *point,
 						struct module **module);
+
+/* The text of /proc/kallsyms, once a module has been opened. */
+struct bytes kernel_kallsyms(const struct kernel *kernel);

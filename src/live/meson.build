@@ -10,6 +10,7 @@ sources += files(
   'live.c',
   'loaded.c',
   'perf_rings.c',
+  'probe_events.c',
   'process_maps.c',
   'program_files.c',
   'receiver.c',

@@ -76,28 +76,39 @@ static struct error *capture_for_moment(struct lowering *lowering, struct span s
 	return NULL;
 }
 
-static struct error *lower_variables(struct lowering *lowering,
-				     const struct argument_spec *argument,
-				     struct named_captures *captures)
+struct error *lowering_list_variables(struct lowering *lowering,
+				      const struct argument_spec *argument,
+				      struct variables *variables)
 {
 	struct name_source *names = lowering_names(lowering);
-	struct variables variables = { 0 };
+	struct variables all = { 0 };
 	struct error *error;
 
-	if (!names->list || !names->list(names, &variables)) {
+	if (!names->list || !names->list(names, &all)) {
 		error = error_at(argument->span, "no debug info says what variables %s has",
 				 lowering->site.function ? lowering->site.function : "this code");
 		if (names->explain)
 			names->explain(names, "", false, error);
 		return error;
 	}
+	FOR_EACH(variable, &all)
+		if (variable->kind == VARIABLE_PARAMETER ||
+		    (argument->kind == ARGUMENT_VARS &&
+		     (variable->kind != VARIABLE_LOCAL || lowering->moment == MOMENT_SITE)))
+			ARENA_PUSH(lowering->arena, variables, *variable);
+	return NULL;
+}
+
+static struct error *lower_variables(struct lowering *lowering,
+				     const struct argument_spec *argument,
+				     struct named_captures *captures)
+{
+	struct variables variables = { 0 };
+
+	TRY(lowering_list_variables(lowering, argument, &variables));
 	FOR_EACH(variable, &variables) {
 		struct named_capture named = { .name = variable->name };
 
-		if (variable->kind != VARIABLE_PARAMETER &&
-		    (argument->kind == ARGUMENT_PARAMS ||
-		     (variable->kind == VARIABLE_LOCAL && lowering->moment != MOMENT_SITE)))
-			continue;
 		TRY(show_operand(lowering, atom_variable(lowering, variable), NULL,
 				 &named.capture));
 		TRY(capture_for_moment(lowering, argument->span, &named.capture));

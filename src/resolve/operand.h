@@ -23,6 +23,11 @@ struct lowering {
 /* Opens debug info, so it is called only once a name needs it. */
 struct name_source *lowering_names(struct lowering *lowering);
 
+/* Appends, in the lowering's arena, what $params or $vars stands for. */
+MUST_CHECK struct error *lowering_list_variables(struct lowering *lowering,
+						 const struct argument_spec *argument,
+						 struct variables *variables);
+
 struct operand {
 	const struct type *type;
 	const struct place *place;

@@ -77,12 +77,21 @@ struct error *name_filter_parse(struct arena *arena, const char *text,
 	return scanner.at < scanner.end ? scanner_expected(&scanner, "'&' or '|'") : NULL;
 }
 
-bool name_filter_accepts(const struct name_filter *filter, const char *name)
+static bool matches(const struct name_filter *filter, const char *const *names, size_t count)
 {
-	if (filter->glob)
-		return (fnmatch(filter->glob, name, 0) == 0) != filter->is_negated;
+	if (filter->glob) {
+		for (size_t i = 0; i < count; i++)
+			if (fnmatch(filter->glob, names[i], 0) == 0)
+				return true;
+		return false;
+	}
 	FOR_EACH(part, &filter->parts)
-		if (name_filter_accepts(part, name) != filter->needs_all)
-			return filter->needs_all == filter->is_negated;
-	return filter->needs_all != filter->is_negated;
+		if (name_filter_accepts(part, names, count) != filter->needs_all)
+			return !filter->needs_all;
+	return filter->needs_all;
+}
+
+bool name_filter_accepts(const struct name_filter *filter, const char *const *names, size_t count)
+{
+	return matches(filter, names, count) != filter->is_negated;
 }

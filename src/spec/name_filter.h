@@ -10,4 +10,5 @@ struct name_filter;
 MUST_CHECK struct error *name_filter_parse(struct arena *arena, const char *text,
 					   const struct name_filter **filter);
 
-bool name_filter_accepts(const struct name_filter *filter, const char *name);
+/* The names are those of one thing: a glob matches if it matches any. */
+bool name_filter_accepts(const struct name_filter *filter, const char *const *names, size_t count);

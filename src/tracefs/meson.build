@@ -1,2 +1,7 @@
 sources += files(
+  'arguments.c',
+  'definition.c',
+  'fetch.c',
+  'target.c',
+  'translate.c',
 )

@@ -1,0 +1,15 @@
+/* The probe events that are defined in tracefs, by any tool. `root` is from tracefs_open(). */
+#pragma once
+
+#include "base/error.h"
+#include "tracefs/definition.h"
+
+/* Appends the kernel's probes, then those of programs. They live in the arena. */
+MUST_CHECK struct error *probe_events_list(int root, struct arena *arena,
+					   struct definitions *definitions);
+
+/* Adds all of them, whose names must be new, or none. */
+MUST_CHECK struct error *probe_events_add(int root, const struct definitions *definitions);
+
+/* Removes the event, with all its sites. */
+MUST_CHECK struct error *probe_events_remove(int root, const struct definition *definition);
