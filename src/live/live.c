@@ -109,12 +109,26 @@ static struct error *open_receiver(struct live *live)
 			 live->features.environment.ring_size, largest_record);
 }
 
+static void watch_mappings(struct live *live)
+{
+	struct mappings *mappings = live->receiver.mappings =
+		mappings_create(live->receiver.tracker, true, live->options.plans.notifier);
+
+	if (live->lifetime.launch.pid)
+		mappings_watch(mappings, live->lifetime.launch.pid);
+	FOR_EACH(pid, &live->target.pids)
+		mappings_watch(mappings, *pid);
+	mappings_add_wakeups(mappings, live->ring.wakeups);
+}
+
 struct error *live_attach(struct live *live)
 {
 	/* The command's process is made first, so that it has none of our BPF objects or limits. */
 	TRY(lifetime_open(&live->lifetime, &live->target));
 	TRY(loaded_open(&live->loaded, &live->compilation, &live->features));
 	TRY(open_receiver(live));
+	if (live->receiver.tracker)
+		watch_mappings(live);
 	timeouts_open(&live->timeouts, &live->loaded);
 	live->links = (struct links){ .loaded = &live->loaded,
 				      .features = &live->features,
@@ -128,7 +142,16 @@ struct error *live_attach(struct live *live)
 
 static struct error *drain(struct live *live)
 {
-	return ring_drain(&live->ring, receiver_take, &live->receiver);
+	/* An event that is older than this is in the ring by now, even if its thread was preempted.
+	 */
+	uint64_t settled = clock_now() - NANOSECONDS_PER_SECOND;
+
+	if (live->receiver.mappings)
+		mappings_advance(live->receiver.mappings, 0);
+	TRY(ring_drain(&live->ring, receiver_take, &live->receiver));
+	if (live->receiver.mappings)
+		mappings_advance(live->receiver.mappings, settled);
+	return NULL;
 }
 
 static struct error *report_timeouts(struct live *live, uint64_t now)
@@ -203,6 +226,8 @@ struct error *live_run(struct live *live, struct sink *sink)
 	TRY(error);
 	TRY(drain(live));
 	TRY(aggregates_report(live->receiver.aggregates, sink, clock_now(), true));
+	if (live->receiver.tracker)
+		tracker_explain_ends(live->receiver.tracker, live->receiver.stack_ends);
 	return summary_report(&live->loaded, live->receiver.aggregates, sink,
 			      live->options.plans.notifier);
 }
@@ -228,8 +253,8 @@ void live_destroy(struct live **owner)
 	timeouts_close(&live->timeouts);
 	receiver_free(&live->receiver);
 	aggregates_destroy(live->receiver.aggregates);
-	if (live->receiver.tracker)
-		tracker_destroy(live->receiver.tracker);
+	tracker_destroy(live->receiver.tracker);
+	mappings_destroy(live->receiver.mappings);
 	ring_close(&live->ring);
 	loaded_close(&live->loaded);
 	kernel_features_free(&live->features);

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -65,19 +67,44 @@ struct error *process_read_mappings(struct arena *arena, int32_t pid,
 	return NULL;
 }
 
+static bool is_inode(const char *path, uint64_t inode)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && status.st_ino == inode;
+}
+
+/* A stacked file system can show another inode in the mappings than it gives to stat(). */
+static bool links_to(const char *link, const char *path)
+{
+	char target[PATH_MAX];
+	ssize_t length = readlink(link, target, sizeof(target));
+
+	return length == (ssize_t)strlen(path) && memcmp(target, path, (size_t)length) == 0 &&
+	       access(link, F_OK) == 0;
+}
+
 /* map_files needs more privilege than tracing does. Without it, the path must still be right. */
-struct error *process_open_mapping(int32_t pid, const struct process_mapping *mapping,
-				   struct object **object)
+char *process_mapping_path(int32_t pid, const struct process_mapping *mapping)
 {
 	AUTO_FREE char *mapped = string_format("/proc/%" PRId32 "/map_files/%" PRIx64 "-%" PRIx64,
 					       pid, mapping->range.start, mapping->range.end);
 	AUTO_FREE char *named = string_format("/proc/%" PRId32 "/root%s", pid, mapping->path);
-	struct stat status;
+	const char *paths[] = { mapped, named, mapping->path };
 
-	if (stat(mapped, &status) == 0)
-		return object_open(mapped, object);
-	if (stat(named, &status) == 0 && status.st_ino == mapping->inode)
-		return object_open(named, object);
+	for (size_t i = 0; i < ARRAY_LENGTH(paths); i++)
+		if (is_inode(paths[i], mapping->inode))
+			return string_duplicate(paths[i]);
+	return links_to(mapped, mapping->path) ? string_duplicate(mapped) : NULL;
+}
+
+struct error *process_open_mapping(int32_t pid, const struct process_mapping *mapping,
+				   struct object **object)
+{
+	AUTO_FREE char *path = process_mapping_path(pid, mapping);
+
+	if (path)
+		return object_open(path, object);
 	return error_hint(
 		error_failure("%s has been deleted or replaced since process %" PRId32 " mapped it",
 			      mapping->path, pid),

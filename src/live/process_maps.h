@@ -19,6 +19,12 @@ struct process_mappings {
 MUST_CHECK struct error *process_read_mappings(struct arena *arena, int32_t pid,
 					       struct process_mappings *mappings);
 
+/*
+ * A path to the very file that is mapped, for the caller to free; or NULL. The process may have
+ * ended, or mapped something else there since.
+ */
+char *process_mapping_path(int32_t pid, const struct process_mapping *mapping);
+
 /* Opens the very file that is mapped, though it be deleted, replaced or in another namespace. */
 MUST_CHECK struct error *process_open_mapping(int32_t pid, const struct process_mapping *mapping,
 					      struct object **object);

@@ -56,7 +56,9 @@ static const struct stack *unwind(struct receiver *receiver, const struct plan_l
 	if (copy)
 		snapshot.stack = (struct bytes){ (const uint8_t *)copy->data, copy->length };
 	read_registers(&snapshot, (const uint8_t *)header + layout->registers_offset);
+	mappings_prepare(receiver->mappings, header->time, snapshot.pid, header->thread.address);
 	stack = tracker_unwind(receiver->tracker, &snapshot);
+	receiver->stack_ends[stack->end]++;
 	free_copy(sent);
 	return stack;
 }

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "live/aggregates.h"
-#include "stack/tracker.h"
+#include "live/mappings.h"
 
 struct receiver {
 	const struct compilation *compilation;
 	struct aggregates *aggregates;
-	struct tracker *tracker; /* NULL if no plan has a stack */
+	struct tracker *tracker;   /* NULL if no plan has a stack */
+	struct mappings *mappings; /* likewise */
 	struct sink *sink;
 	uint64_t event_count;
+	uint64_t stack_ends[STACK_END_COUNT];
 
 	struct table stack_copies; /* by thread, between a stack's first chunk and its event */
 	struct text timer_stack;   /* for the event that a timer is about to send */

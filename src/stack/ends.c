@@ -10,7 +10,7 @@ static const struct {
 } explanations[STACK_END_COUNT] = {
 	[STACK_COPY_EXHAUSTED] = { "ran past the copied part of the stack", NULL,
 				   "record with --call-graph dwarf,65528, or with dwarftap record",
-				   "raise --stack-size" },
+				   "raise --max-stack" },
 	[STACK_NO_UNWIND_INFO] = { "reached code with no unwind info", "mostly in",
 				   "build it with -fasynchronous-unwind-tables, or generate it "
 				   "with "
