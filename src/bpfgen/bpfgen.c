@@ -151,11 +151,22 @@ static struct error *add_hook(struct packer *packer, const struct hook *hook)
 	return NULL;
 }
 
+static void add_sample_filter(struct generator *generator)
+{
+	CLEANUP(assembler_free) struct assembler code = { 0 };
+
+	emit_sample_filter(&(struct emitter){ .generator = generator, .code = &code });
+	assembler_finish(&code); /* it is short */
+	generator->compilation->sample_filter = keep(generator->arena, &code.instructions);
+}
+
 static struct error *add_hooks(struct packer *packer)
 {
 	TRY(maps_describe(packer->generator));
 	FOR_EACH(hook, &packer->generator->compilation->blueprint->hooks)
 		TRY(add_hook(packer, *hook));
+	if (packer->generator->compilation->blueprint->window)
+		add_sample_filter(packer->generator);
 	maps_finish(packer->generator);
 	return NULL;
 }

@@ -33,6 +33,8 @@ enum map_number {
 	MAP_CALLS,
 	MAP_SCRATCH,   /* room for what is too large to be built on the stack */
 	MAP_CONSTANTS, /* zeros, then the tables of globs */
+	MAP_WINDOWS,
+	MAP_OPENINGS, /* the events of open windows */
 	MAP_FIRST_TABLE,
 };
 
@@ -61,9 +63,10 @@ struct compilation {
 	const struct blueprint *blueprint;
 	VECTOR(struct map_description) maps;
 	VECTOR(struct program) programs;
-	struct strings reasons;		  /* what the statuses from CELL_FIRST_REASON mean */
-	struct plan_layout *plan_layouts; /* by id; `plan` is NULL at a call's */
-	struct call_layout *call_layouts; /* by id; `call` is NULL at a plan's */
+	struct instructions sample_filter; /* for the sampling event; empty without windows */
+	struct strings reasons;		   /* what the statuses from CELL_FIRST_REASON mean */
+	struct plan_layout *plan_layouts;  /* by id; `plan` is NULL at a call's */
+	struct call_layout *call_layouts;  /* by id; `call` is NULL at a plan's */
 };
 
 /* The compilation lives in `arena`. */

@@ -34,7 +34,7 @@ void emit_submit(struct emitter *emitter, uint32_t size)
 	asm_call(code, BPF_FUNC_ringbuf_submit);
 }
 
-static void emit_discard(struct assembler *code, struct label from, struct label to)
+void emit_discard(struct assembler *code, struct label from, struct label to)
 {
 	asm_place(code, from);
 	asm_move(code, R1, WORKSPACE);
@@ -43,7 +43,7 @@ static void emit_discard(struct assembler *code, struct label from, struct label
 	asm_jump(code, to);
 }
 
-static void emit_header(struct emitter *emitter)
+void emit_header(struct emitter *emitter)
 {
 	const struct step *step = emitter->step;
 	struct assembler *code = emitter->code;
@@ -81,7 +81,7 @@ static void emit_call_identity(struct emitter *emitter, uint32_t offset)
 
 /* With -n, the last event wanted stops every hook, so that the summary ends where the output does.
  */
-static void emit_claim_place(struct emitter *emitter, struct label too_late)
+void emit_claim_place(struct emitter *emitter, struct label too_late)
 {
 	uint64_t limit = emitter->generator->environment->event_limit;
 	struct assembler *code = emitter->code;
@@ -165,14 +165,21 @@ void emit_plan(struct emitter *emitter)
 	if (needs_time)
 		emit_clock(emitter);
 	if (plan->filter)
-		emit_jump_unless(emitter, plan->filter, outcomes.counters[COUNTER_FILTERED],
+		emit_jump_unless(emitter, plan->filter,
+				 plan->role == WINDOW_CLOSE ? outcomes.uncounted
+							    : outcomes.counters[COUNTER_FILTERED],
 				 outcomes.counters[COUNTER_UNDECIDED]);
 	if (plan_aggregates_in_kernel(plan)) {
 		emit_aggregate(emitter, layout, &outcomes);
 	} else {
 		if (!needs_time)
 			emit_clock(emitter);
-		emit_record(emitter, layout, &outcomes);
+		if (plan->role == WINDOW_OPEN)
+			emit_window_open(emitter, layout, &outcomes);
+		else if (plan->role == WINDOW_CLOSE)
+			emit_window_close(emitter, &outcomes);
+		else
+			emit_record(emitter, layout, &outcomes);
 	}
 	emit_outcomes(emitter, &outcomes);
 }

@@ -192,6 +192,24 @@ void emit_plan(struct emitter *emitter);
 void emit_submit(struct emitter *emitter, uint32_t size);
 void emit_reserve(struct emitter *emitter, uint32_t size, struct label no_room);
 
+/* Writes a record_header into the workspace. */
+void emit_header(struct emitter *emitter);
+
+/* Jumps if -n has no place left for one more event. */
+void emit_claim_place(struct emitter *emitter, struct label too_late);
+
+/* Places `from`, where the record at WORKSPACE is given up, and goes on to `to`. */
+void emit_discard(struct assembler *code, struct label from, struct label to);
+
+/* emit_window.c */
+
+void emit_window_open(struct emitter *emitter, const struct plan_layout *layout,
+		      const struct outcomes *outcomes);
+void emit_window_close(struct emitter *emitter, const struct outcomes *outcomes);
+
+/* The whole of the program that says whether a sample is within a window. It has no hook. */
+void emit_sample_filter(struct emitter *emitter);
+
 /* emit_aggregate.c */
 
 void emit_aggregate(struct emitter *emitter, const struct plan_layout *layout,

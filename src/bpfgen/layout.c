@@ -80,8 +80,9 @@ struct error *layout_plan(struct arena *arena, const struct plan *plan, struct p
 	uint32_t size = has_record ? sizeof(struct record_header) : sizeof(uint64_t);
 
 	*layout = (struct plan_layout){ .plan = plan, .key_id = plan->id };
-	layout->call_offset = reserve(&size, has_record && plan->call && plan->call->probe,
-				      sizeof(struct record_call));
+	layout->call_offset = reserve(
+		&size, plan->role == WINDOW_OPEN || (has_record && plan->call && plan->call->probe),
+		sizeof(struct record_call));
 	layout->registers_offset = reserve(&size, plan->has_stack, PT_REGS_SIZE_LIMIT);
 	layout->arguments = lay_out_all(arena, &plan->arguments, &size);
 	layout->keys = lay_out_all(arena, &plan->keys, &size);

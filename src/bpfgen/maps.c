@@ -4,6 +4,7 @@ enum {
 	SCRATCH_ENTRIES = 1024,	     /* threads that can be in the middle of a hit at once */
 	MAP_MEMORY_LIMIT = 64 << 20, /* a map with large values gets fewer entries */
 	MAP_ENTRIES_MINIMUM = 128,
+	WINDOW_LIMIT = 16384,
 	TABLE_LIMIT = 48, /* a program may use 64 maps */
 };
 
@@ -30,6 +31,12 @@ static void add_fixed_maps(struct generator *generator)
 		/* Calls that never return are the least recently used, and so make way for others.
 		 */
 		[MAP_CALLS] = { "calls", BPF_MAP_TYPE_LRU_HASH, sizeof(struct call_key), WORD },
+		[MAP_WINDOWS] = { "windows", BPF_MAP_TYPE_LRU_HASH, WORD,
+				  sizeof(struct window_state),
+				  .entries = generator->compilation->blueprint->window
+						     ? WINDOW_LIMIT
+						     : 0 },
+		[MAP_OPENINGS] = { "openings", BPF_MAP_TYPE_LRU_HASH, sizeof(struct window_key) },
 		[MAP_SCRATCH] = { "scratch", BPF_MAP_TYPE_HASH, 2 * WORD, WORD },
 		[MAP_CONSTANTS] = { "constants", BPF_MAP_TYPE_ARRAY, sizeof(uint32_t),
 				    .entries = 1 },
@@ -119,6 +126,15 @@ static struct error *join_table(struct generator *generator, struct table *first
 	return NULL;
 }
 
+static void need_opening(struct generator *generator, uint32_t size)
+{
+	struct map_description *openings = map_at(generator, MAP_OPENINGS);
+
+	openings->value_size = MAX(openings->value_size, size);
+	openings->entries = affordable(WINDOW_LIMIT, openings->value_size);
+	need_workspace(generator, size);
+}
+
 static struct error *describe_plans(struct generator *generator)
 {
 	AUTO_TABLE struct table firsts = { 0 };
@@ -127,6 +143,8 @@ static struct error *describe_plans(struct generator *generator)
 		struct plan_layout *layout = &generator->compilation->plan_layouts[(*plan)->id];
 
 		TRY(layout_plan(generator->arena, *plan, layout));
+		if ((*plan)->role == WINDOW_OPEN)
+			need_opening(generator, layout->size);
 		if (plan_aggregates_in_kernel(*plan))
 			TRY(join_table(generator, &firsts, layout));
 		else if (layout->size > generator->environment->ring_size / 2)

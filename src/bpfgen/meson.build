@@ -12,6 +12,7 @@ sources += files(
   'emit_steps.c',
   'emit_timeout.c',
   'emit_tree.c',
+  'emit_window.c',
   'emitter.c',
   'layout.c',
   'maps.c',

@@ -53,6 +53,31 @@ struct cell {
 	uint64_t status;
 };
 
+/*
+ * A thread that is in a window has this under its bpf_get_current_pid_tgid(). All but the depth are
+ * of the outermost window, and the last three are 0 where they are not known.
+ */
+struct window_state {
+	uint64_t start;
+	uint64_t depth;
+	uint64_t frame;
+	uint64_t entry_stack;	 /* the stack pointer at the call's entry */
+	uint64_t return_address; /* the low half of what that points to */
+};
+
+/* What the event of an open window waits under. */
+struct window_key {
+	uint64_t thread;
+	uint64_t token; /* its frame or its depth */
+};
+
+/* How that event begins. */
+struct window_record {
+	struct record_header header;
+	struct record_call call;
+	struct cell duration;
+};
+
 /* Each hit of a plan adds to exactly one of the first five. */
 enum counter {
 	COUNTER_EMITTED,

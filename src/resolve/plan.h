@@ -41,12 +41,28 @@ struct call {
 	bool frame_is_address; /* false where stacks move, as Go's do */
 };
 
+/* A stretch of a thread's time, outside which its samples are dropped. Windows nest. */
+struct window {
+	uint64_t after;	    /* how long one must have been open to count */
+	bool follows_calls; /* each is a call, known by its frame; else a close ends the last opened
+			     */
+	bool uses_trampoline;
+	uint32_t filter_id; /* under which dropped samples are counted */
+};
+
+enum window_role {
+	WINDOW_NONE,
+	WINDOW_OPEN, /* its event, whose first value is the window's length, waits for the close */
+	WINDOW_CLOSE,
+};
+
 struct plan {
 	uint32_t id; /* plans and calls are numbered together */
 	struct probe *probe;
 	struct module *module;
 	const struct expr *filter; /* may be NULL */
 	struct call *call;	   /* where entry values come from; may be NULL */
+	enum window_role role;
 
 	const struct schema *schema; /* NULL if it only aggregates */
 	struct captures arguments;
@@ -127,6 +143,7 @@ struct blueprint {
 	VECTOR(struct call *) calls;
 	VECTOR(struct hook *) hooks; /* by module, kind and address */
 	uint32_t id_count;
+	const struct window *window; /* may be NULL */
 };
 
 struct modules {
@@ -152,9 +169,16 @@ struct module_finder {
 			      struct module_lists *lists);
 };
 
+struct window_options {
+	const struct probe_spec *from; /* NULL for no windows */
+	const struct probe_spec *to;   /* NULL if they last for the calls of `from` */
+	uint64_t after;
+};
+
 struct plan_options {
 	struct site_options sites;
 	struct value_options values;
+	struct window_options window;
 	bool stacks;	 /* -g */
 	bool flow;	 /* every probe on a function gives both ends of its calls */
 	bool trampoline; /* --uretprobe */

@@ -59,6 +59,13 @@ static struct named_captures lower_arguments(struct lowered *lowered,
 	struct arena *arena = lowered->planner->arena;
 	struct named_captures captures = { 0 };
 
+	if (lowered->request->role == WINDOW_OPEN)
+		ARENA_PUSH(arena, &captures,
+			   (struct named_capture){
+				   "$duration",
+				   scalar(arena, expr_constant(&lowered->planner->builder, 0),
+					  shape_integer(8, false, STYLE_DURATION)) });
+
 	FOR_EACH(argument, arguments) {
 		const struct expr *failure =
 			judge(lowered, lower_argument(lowered->lowering, argument, &captures));
@@ -103,6 +110,10 @@ static const struct schema *make_schema(struct lowered *lowered, const struct na
 
 	if (request->kind != SCHEMA_POINT)
 		schema.function = request->site->function;
+	if (request->role == WINDOW_OPEN) {
+		schema.kind = SCHEMA_RETURN;
+		schema.function = schema.name;
+	}
 	FOR_EACH(field, named) {
 		bool is_stack = field->capture->kind == CAPTURE_STACK;
 
@@ -151,10 +162,13 @@ bool plan_lower(struct planner *planner, const struct plan_request *request, str
 	struct named_captures arguments = lower_arguments(&lowered, &spec->arguments);
 	bool is_ready;
 
-	*plan = (struct plan){ .probe = request->probe, .module = request->site->module };
+	*plan = (struct plan){ .probe = request->probe,
+			       .module = request->site->module,
+			       .role = request->role };
 	if (spec->arguments.count || !spec->actions.count) {
 		plan->has_stack = planner->options->stacks;
 		plan->schema = make_schema(&lowered, &arguments, false, plan, &plan->arguments);
+		plan->has_stack &= request->role == WINDOW_NONE;
 	}
 	if (spec->filter) {
 		const struct expr *failure = judge(

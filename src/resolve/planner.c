@@ -9,7 +9,14 @@ struct job {
 	const struct probe_spec *spec;
 	struct table probes; /* by the name that each would have, were it free */
 	struct verdicts verdicts;
+	enum window_role role;
 };
+
+/* Whether each window is a call of the job's function. */
+static bool spans_calls(const struct job *job)
+{
+	return job->role == WINDOW_OPEN && job->planner->blueprint->window->follows_calls;
+}
 
 struct plan *planner_add_plan(struct planner *planner, const struct plan *plan)
 {
@@ -58,6 +65,8 @@ static struct probe *probe_for(struct job *job, const struct site *site, enum sc
 	const char *suffix = suffixes[kind], *wanted, *name;
 	struct probe *probe;
 
+	if (job->role != WINDOW_NONE && planner->window_probe)
+		return planner->window_probe;
 	/* A NAME is that of the point's own events; those that --flow adds are told apart. */
 	if (spec->name && spec->point.kind != POINT_ENTRY)
 		suffix = kind == SCHEMA_ENTRY ? "__entry" : "";
@@ -71,6 +80,8 @@ static struct probe *probe_for(struct job *job, const struct site *site, enum sc
 			   .index = planner->blueprint->probes.count);
 	*table_slot_string(&job->probes, wanted) = probe;
 	*table_slot_string(&planner->probes, name) = probe;
+	if (job->role != WINDOW_NONE)
+		planner->window_probe = probe;
 	return *ARENA_PUSH(planner->arena, &planner->blueprint->probes, probe);
 }
 
@@ -80,7 +91,8 @@ static struct plan_request request_for(struct job *job, const struct site *site,
 	struct probe *probe = probe_for(job, site, kind);
 
 	probe->site_count++;
-	return (struct plan_request){ probe, job->spec, site, moment, kind, &job->verdicts };
+	return (struct plan_request){ probe, job->spec,	     site,     moment,
+				      kind,  &job->verdicts, job->role };
 }
 
 /*
@@ -175,7 +187,7 @@ static struct plan_request flow_request(struct job *job, const struct site *site
 		request_for(job, site, is_return ? MOMENT_RETURN : MOMENT_SITE, kind);
 	struct probe_spec *spec = ARENA_NEW(arena, struct probe_spec);
 
-	if (is_return)
+	if (is_return && !spans_calls(job))
 		ARENA_PUSH(
 			arena, &spec->arguments,
 			(struct argument_spec){
@@ -185,6 +197,7 @@ static struct plan_request flow_request(struct job *job, const struct site *site
 			});
 	request.spec = spec;
 	request.verdicts = NULL;
+	request.role = spans_calls(job) ? WINDOW_CLOSE : WINDOW_NONE;
 	return request;
 }
 
@@ -203,7 +216,7 @@ static struct error *follow_calls(struct job *job, struct site site)
 	if (kind == POINT_ENTRY)
 		entry = lower_at(planner, request_for(job, &site, MOMENT_SITE, SCHEMA_ENTRY),
 				 &first);
-	else if (kind == POINT_RETURN && planner->options->flow)
+	else if (kind == POINT_RETURN && planner->options->flow && job->role == WINDOW_NONE)
 		entry = lower_at(planner, flow_request(job, &site, SCHEMA_ENTRY), &first);
 
 	if (kind == POINT_TIMEOUT)
@@ -249,22 +262,25 @@ static struct error *follow_calls(struct job *job, struct site site)
 	return error_locate(planner_follow_exits(planner, function, &exits), job->spec->point.span);
 }
 
-static bool ends_calls(const struct point_spec *point)
+static bool ends_calls(const struct job *job)
 {
-	return point->kind == POINT_RETURN || point->kind == POINT_TIMEOUT;
+	enum point_kind kind = job->spec->point.kind;
+
+	return kind == POINT_RETURN || kind == POINT_TIMEOUT || spans_calls(job);
 }
 
 static struct error *plan_site(struct job *job, struct site site)
 {
 	const struct probe_spec *spec = job->spec;
 	bool is_entry = spec->point.kind == POINT_ENTRY;
-	bool flows = job->planner->options->flow && is_entry && !spec->actions.count;
+	bool flows = job->planner->options->flow && is_entry && !spec->actions.count &&
+		     job->role == WINDOW_NONE;
 	enum schema_kind kind = is_entry && !flows ? SCHEMA_ENTRY : SCHEMA_POINT;
 	struct plan *plan;
 
-	if (site.kind == SITE_ENTRY && (ends_calls(&spec->point) || flows))
+	if (site.kind == SITE_ENTRY && (ends_calls(job) || flows))
 		return follow_calls(job, site);
-	if (ends_calls(&spec->point))
+	if (ends_calls(job))
 		return NULL;
 	plan = lower_at(job->planner, request_for(job, &site, MOMENT_SITE, kind), &site);
 	run_at(job->planner, &site, plan);
@@ -279,7 +295,7 @@ static struct error *check_inlined_copies(struct job *job, const struct sites *s
 
 	FOR_EACH(site, sites)
 		inlined += site->kind != SITE_ENTRY;
-	if (!inlined || !ends_calls(point))
+	if (!inlined || !ends_calls(job))
 		return NULL;
 	if (inlined == sites->count)
 		return error_hint(
@@ -340,9 +356,10 @@ static struct error *plan_sites(struct job *job)
 	return NULL;
 }
 
-static struct error *plan_spec(struct planner *planner, const struct probe_spec *spec)
+static struct error *plan_spec(struct planner *planner, const struct probe_spec *spec,
+			       enum window_role role)
 {
-	struct job job = { .planner = planner, .spec = spec };
+	struct job job = { .planner = planner, .spec = spec, .role = role };
 	struct error *error = plan_sites(&job);
 	struct error *unresolved = verdicts_close(&job.verdicts);
 
@@ -351,6 +368,40 @@ static struct error *plan_spec(struct planner *planner, const struct probe_spec 
 		return unresolved;
 	error_free(unresolved);
 	return error;
+}
+
+static struct error *check_window_probe(const struct probe_spec *spec, enum window_role role)
+{
+	if (spec->point.kind == POINT_TIMEOUT)
+		return error_at(spec->point.span, "a timeout cannot open or close a window");
+	if (spec->actions.count)
+		return error_hint(error_at(spec->point.span, "a window's probe cannot have a `do`"),
+				  "give the aggregate as a probe of its own");
+	if (role == WINDOW_CLOSE && spec->arguments.count)
+		return error_hint(error_at(spec->arguments.items[0].span,
+					   "a window's event has only the values of --from"),
+				  "--to may have a filter; for its values, give it as a probe too");
+	return NULL;
+}
+
+static struct error *plan_window(struct planner *planner, const struct window_options *options)
+{
+	const struct probe_spec *from = options->from, *to = options->to;
+
+	TRY(check_window_probe(from, WINDOW_OPEN));
+	if (to)
+		TRY(check_window_probe(to, WINDOW_CLOSE));
+	else if (from->point.kind != POINT_ENTRY)
+		return error_hint(
+			error_at(from->point.span, "--during needs a function"),
+			"any other place can open a window with --from, and close it with --to");
+	planner->blueprint->window =
+		ARENA_MAKE(planner->arena, struct window, .after = options->after,
+			   .follows_calls = !to, .uses_trampoline = planner->options->trampoline,
+			   .filter_id = planner->blueprint->id_count++);
+	TRY(plan_spec(planner, from, WINDOW_OPEN));
+	planner->window_probe->follows_calls = true;
+	return to ? plan_spec(planner, to, WINDOW_CLOSE) : NULL;
 }
 
 static void planner_free(struct planner *planner)
@@ -377,6 +428,8 @@ struct error *blueprint_make(struct arena *arena, const struct probe_specs *spec
 
 	*blueprint = (struct blueprint){ 0 };
 	FOR_EACH(spec, specs)
-		TRY(plan_spec(&planner, spec));
+		TRY(plan_spec(&planner, spec, WINDOW_NONE));
+	if (options->window.from)
+		TRY(plan_window(&planner, &options->window));
 	return planner_place_hooks(&planner);
 }

@@ -12,6 +12,7 @@ struct planner {
 	struct blueprint *blueprint;
 	bool may_hoist;
 	struct table probes;	    /* by name */
+	struct probe *window_probe; /* both ends of a window count as one probe */
 	struct table hooks;	    /* by module, kind and address */
 	struct table functions;	    /* by module and entry */
 	struct table entry_watches; /* calls that only save entry values, by function */
@@ -47,6 +48,7 @@ struct plan_request {
 	enum moment moment;
 	enum schema_kind kind;
 	struct verdicts *verdicts; /* may be NULL */
+	enum window_role role;
 };
 
 /* Fills in all of `plan` but its id and its call. False if it must wait for the prologue. */
