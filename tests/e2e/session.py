@@ -1,0 +1,92 @@
+"""Targets and tracers that a test drives step by step, while they run."""
+
+import os
+import subprocess
+import time
+
+import harness
+
+
+def start(test, *command, **options):
+    """A process with pipes, which ends with the test."""
+    options = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "text": True,
+        **options,
+    }
+    process = test.enterContext(subprocess.Popen(list(map(str, command)), **options))
+    test.addCleanup(process.kill)
+    return process
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + harness.TIMEOUT
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError("it never happened")
+        time.sleep(0.005)
+
+
+def attach(test, *arguments, pids, **options):
+    """Starts `trace --json` on running processes, and returns once it is tracing."""
+    harness.require_root()
+    tracer = start(
+        test,
+        harness.DWARFTAP,
+        "trace",
+        "--json",
+        *arguments,
+        "-p",
+        ",".join(map(str, pids)),
+        **options,
+    )
+    said = ""
+    while "tracing" not in said:
+        line = tracer.stderr.readline()
+        test.assertTrue(line, said)
+        said += line
+    return tracer
+
+
+def finish(tracer):
+    """Waits for the tracer, and gives what it printed that was not read yet."""
+    output = tracer.stdout.read()
+    tracer.errors = tracer.stderr.read()
+    tracer.wait(harness.TIMEOUT)
+    return harness.Output(output, tracer)
+
+
+class Ticks:
+    """fixtures/running/ticks.c, waiting to be told to run a round."""
+
+    def __init__(self, test, threads, count):
+        self.test = test
+        self.process = start(test, ticks_program(), threads, count, "wait")
+        self.pid = self.process.pid
+        self.total = sum(4 * n + thread for thread in range(threads) for n in range(count))
+        test.assertEqual(self.process.stdout.readline(), "ready\n")
+
+    def run_round(self):
+        print(file=self.process.stdin, flush=True)
+        self.test.assertEqual(self.process.stdout.readline(), f"{self.total}\n")
+
+    def end(self):
+        self.process.stdin.close()
+        self.test.assertEqual(self.process.wait(harness.TIMEOUT), 0)
+
+    def has_breakpoints(self):
+        """Whether the program's code in memory differs from that in its file."""
+        with open(f"/proc/{self.pid}/maps") as maps:
+            span, _, offset, _, _, path = next(line.split() for line in maps if " r-xp " in line)
+        start_address, end_address = (int(word, 16) for word in span.split("-"))
+        size = end_address - start_address
+        with open(f"/proc/{self.pid}/mem", "rb") as memory, open(path, "rb") as file:
+            return os.pread(memory.fileno(), size, start_address) != os.pread(
+                file.fileno(), size, int(offset, 16)
+            )
+
+
+def ticks_program(*flags):
+    return harness.build("running/ticks.c", flags=("-O2", "-pthread", *flags))
