@@ -151,6 +151,8 @@ static const char *why_local_is_absent(struct dwarf_frame *frame, struct declara
 	enum site_kind kind = frame->site->kind;
 	unsigned line;
 
+	if (location->kind == LOCATION_CONSTANT)
+		return NULL;
 	if (kind == SITE_ENTRY || kind == SITE_INLINED_ENTRY)
 		return "does not exist yet at the function's entry";
 	if (location->kind != LOCATION_SINGLE || location->place->kind != PLACE_MEMORY)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "dwarf/attributes.h"
 #include "resolve/atoms.h"
 #include "resolve/evaluate.h"
@@ -102,6 +103,13 @@ static struct error *refuse(const struct translation *translation,
 			  "marks the rest");
 }
 
+/* The kernel knows $arg1 only in its own functions. */
+static bool is_user_argument(const struct translation *translation, const struct syntax *expression)
+{
+	return translation->at.target->kind == TRACEFS_USER && expression->kind == SYNTAX_BUILTIN &&
+	       string_starts_with(expression->name, "arg");
+}
+
 static struct error *add_expression(struct translation *translation,
 				    const struct argument_spec *argument)
 {
@@ -111,7 +119,8 @@ static struct error *add_expression(struct translation *translation,
 	struct fetch_argument raw = { 0 };
 	struct term term;
 
-	if (fetch_is_raw(argument->expression)) {
+	if (fetch_is_raw(argument->expression) &&
+	    !is_user_argument(translation, argument->expression)) {
 		reason = fetch_raw(&translation->at, argument, &raw) ?: add(translation, raw, name);
 	} else {
 		TRY(evaluate(translation->lowering, argument->expression, &term));
@@ -128,12 +137,26 @@ static struct format_spec format_of(const struct translation *translation, const
 	return (struct format_spec){ 0 };
 }
 
+static void omit(struct translation *translation, const char *name, const char *reason)
+{
+	struct arena *arena = translation->at.target->arena;
+
+	ARENA_PUSH(arena, translation->omissions,
+		   (struct omission){ arena_string(arena, name), arena_string(arena, reason) });
+}
+
 static struct error *add_variables(struct translation *translation,
 				   const struct argument_spec *argument)
 {
 	struct variables variables = { 0 };
+	struct error *error = lowering_list_variables(translation->lowering, argument, &variables);
 
-	TRY(lowering_list_variables(translation->lowering, argument, &variables));
+	/* Assembly among a glob's functions should not cost all the others. */
+	if (error && argument->key && module_debuginfo(translation->site->module)) {
+		omit(translation, argument->key, error->message);
+		error_free(error);
+		return NULL;
+	}
 	FOR_EACH(variable, &variables) {
 		struct argument_spec wanted = {
 			.format = format_of(translation, type_resolve(variable->type)),
@@ -143,13 +166,9 @@ static struct error *add_variables(struct translation *translation,
 				    &wanted, variable->name);
 
 		if (reason)
-			ARENA_PUSH(
-				translation->at.target->arena, translation->omissions,
-				(struct omission){
-					arena_string(translation->at.target->arena, variable->name),
-					arena_string(translation->at.target->arena, reason) });
+			omit(translation, variable->name, reason);
 	}
-	return NULL;
+	return error;
 }
 
 static struct error *add_all(struct translation *translation, const struct probe_spec *probe)
