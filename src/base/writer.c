@@ -53,6 +53,14 @@ static int open_temporary(struct output_file *file, mode_t mode)
 	return descriptor;
 }
 
+static int set_aside(struct destination *place)
+{
+	AUTO_FREE char *old_name = string_format("%s.old", place->name);
+
+	place->type = 0;
+	return renameat(place->directory, place->name, place->directory, old_name);
+}
+
 static int open_file(struct output_file *file, unsigned flags)
 {
 	const struct destination *place = &file->place;
@@ -60,6 +68,8 @@ static int open_file(struct output_file *file, unsigned flags)
 	mode_t mode = flags & WRITER_PRIVATE ? 0600 : 0666;
 	int how = O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC | O_NOCTTY;
 
+	if (place->type == S_IFREG && (flags & WRITER_KEEP_OLD) && set_aside(&file->place) != 0)
+		return -1;
 	if (is_regular && (flags & WRITER_ATOMIC))
 		return open_temporary(file, mode);
 	if (is_regular && (flags & WRITER_PRIVATE)) {

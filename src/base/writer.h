@@ -11,8 +11,9 @@
 #include "base/text.h"
 
 enum writer_flags {
-	WRITER_PRIVATE = 1 << 0, /* only the file's owner may read it */
-	WRITER_ATOMIC = 1 << 1,	 /* the file appears, or is replaced, only at writer_finish() */
+	WRITER_PRIVATE = 1 << 0,  /* only the file's owner may read it */
+	WRITER_ATOMIC = 1 << 1,	  /* the file appears, or is replaced, only at writer_finish() */
+	WRITER_KEEP_OLD = 1 << 2, /* a file that is there already becomes NAME.old */
 };
 
 enum {

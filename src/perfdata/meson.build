@@ -10,7 +10,9 @@ sources += files(
   'reader.c',
   'record.c',
   'recorder.c',
+  'sample_stack.c',
   'side_band.c',
+  'threads.c',
   'tracepoints.c',
   'wording.c',
 )

@@ -13,13 +13,23 @@ enum {
 	FLUSH_INTERVAL = 100 * 1000 * 1000, /* nanoseconds; for a source that is never idle */
 };
 
+/* An event of the recording. */
+struct kind {
+	uint64_t id;
+	/* Where it last fired. The same probe there again is in the same mapping. */
+	int32_t pid;
+	uint64_t address;
+};
+
 struct recorder {
 	struct sink sink;
+	struct sink *observer;
+	struct arena arena;
 	struct container *container;
 	struct side_band side_band;
 	struct note_encoder notes;
 	uint64_t frequency;
-	struct table ids[2]; /* by schema, without and with a stack */
+	struct table kinds[2]; /* by schema, without and with a stack */
 	uint64_t event_count;
 	int32_t stack_pid; /* of the last event that had a stack */
 	uint64_t time, flush_time;
@@ -55,21 +65,21 @@ static struct error *add_probe(struct recorder *recorder, const struct schema *s
 	return container_add_event(recorder->container, event);
 }
 
-static struct error *find_id(struct recorder *recorder, const struct event *event, uint64_t *id)
+static struct error *find_kind(struct recorder *recorder, const struct event *event,
+			       struct kind **kind)
 {
 	void **slot =
-		table_slot_number(&recorder->ids[event->stack != NULL], (uintptr_t)event->schema);
+		table_slot_number(&recorder->kinds[event->stack != NULL], (uintptr_t)event->schema);
 	struct container_event added = {
 		.sample_type = COMMON_SAMPLE_TYPE | (event->stack ? PERF_SAMPLE_CALLCHAIN : 0),
 	};
 
-	*id = (uintptr_t)*slot;
-	if (*id)
+	*kind = *slot;
+	if (*kind)
 		return NULL;
 	if (recorder->event_count == UINT16_MAX)
 		return error_failure("a recording cannot hold more than %d probes", UINT16_MAX - 1);
-	*id = ++recorder->event_count;
-	*slot = (void *)(uintptr_t)*id;
+	*slot = *kind = ARENA_MAKE(&recorder->arena, struct kind, .id = ++recorder->event_count);
 	if (event->schema->kind != SCHEMA_SAMPLE)
 		return add_probe(recorder, event->schema, &added);
 	added.name = event->schema->name;
@@ -139,9 +149,13 @@ static void write_sample(struct text *out, const struct event *event, uint64_t i
 }
 
 /* The `shared` outermost frames were in the last stack, and so have been seen to. */
-static void map_addresses(struct recorder *recorder, const struct event *event, size_t shared)
+static void map_addresses(struct recorder *recorder, struct kind *kind, const struct event *event,
+			  size_t shared)
 {
-	side_band_map(&recorder->side_band, event, event->address, is_in_kernel(event));
+	if (event->stack || event->pid != kind->pid || event->address != kind->address)
+		side_band_map(&recorder->side_band, event, event->address, is_in_kernel(event));
+	kind->pid = event->pid;
+	kind->address = event->address;
 	if (!event->stack)
 		return;
 	if (event->pid != recorder->stack_pid)
@@ -167,12 +181,12 @@ static struct error *flush(struct sink *self)
 static struct error *write_event(struct sink *self, const struct event *event)
 {
 	struct recorder *recorder = from_sink(self);
-	uint64_t id;
+	struct kind *kind;
 
-	TRY(find_id(recorder, event, &id));
+	TRY(find_kind(recorder, event, &kind));
 	side_band_name_thread(&recorder->side_band, event);
-	map_addresses(recorder, event, note_encode_event(&recorder->notes, event));
-	write_sample(container_records(recorder->container), event, id);
+	map_addresses(recorder, kind, event, note_encode_event(&recorder->notes, event));
+	write_sample(container_records(recorder->container), event, kind->id);
 	recorder->time = MAX(recorder->time, event->time);
 	if (recorder->time - recorder->flush_time > FLUSH_INTERVAL)
 		return flush(self);
@@ -195,7 +209,7 @@ static struct error *write_summary(struct sink *self, const struct summary *summ
 	if (lost)
 		side_band_report_loss(&recorder->side_band, recorder->time, lost);
 	note_encode_summary(&recorder->notes, summary);
-	return NULL;
+	return sink_summary(recorder->observer, summary);
 }
 
 static struct error *finish(struct sink *self)
@@ -211,8 +225,9 @@ static void destroy(struct sink *self)
 	note_encoder_free(&recorder->notes);
 	side_band_free(&recorder->side_band);
 	container_destroy(recorder->container);
-	table_free(&recorder->ids[0]);
-	table_free(&recorder->ids[1]);
+	table_free(&recorder->kinds[0]);
+	table_free(&recorder->kinds[1]);
+	arena_free(&recorder->arena);
 	free(recorder);
 }
 
@@ -231,9 +246,10 @@ struct error *recorder_create(struct writer *output, const struct recorder_optio
 			  .finish = finish,
 			  .destroy = destroy },
 		.container = container,
-		.side_band = { .container = container, .tracker = options->tracker },
+		.side_band = { .container = container, .mappings = options->mappings },
 		.notes = { .records = container_records(container) },
 		.frequency = options->frequency,
+		.observer = options->observer,
 		.event_count = 1,
 	};
 	*sink = &recorder->sink;

@@ -12,7 +12,7 @@ enum {
 };
 
 /* The tracker keeps one copy of a file's path, so the pointer tells files apart. */
-struct mappings {
+struct written_mappings {
 	VECTOR_OF(struct mapping);
 };
 
@@ -86,7 +86,7 @@ static bool is_same(const struct mapping *a, const struct mapping *b)
 	       a->file_offset == b->file_offset && a->path == b->path;
 }
 
-static void replace_overlapped(struct mappings *written, const struct mapping *mapping)
+static void replace_overlapped(struct written_mappings *written, const struct mapping *mapping)
 {
 	size_t kept = 0;
 
@@ -103,14 +103,14 @@ void side_band_map(struct side_band *side_band, const struct event *event, uint6
 {
 	int32_t pid = in_kernel ? TRACKER_KERNEL_PID : event->pid;
 	void **slot = table_slot_number(&side_band->processes, (uint32_t)pid);
-	struct mappings *written = *slot ?: (*slot = NEW(struct mappings));
+	struct written_mappings *written = *slot ?: (*slot = NEW(struct written_mappings));
 	const struct mapping *believed = NULL;
 	struct mapping mapping;
 
 	FOR_EACH(old, written)
 		if (range_contains(old->range, address))
 			believed = old;
-	if (!tracker_mapping_at(side_band->tracker, pid, address, &mapping)) {
+	if (!side_band->mappings->find(side_band->mappings, event, pid, address, &mapping)) {
 		if (!believed)
 			return;
 		/* The file has gone, and a reader must not name the address after it. */

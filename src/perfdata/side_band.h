@@ -15,10 +15,17 @@ enum {
 			     PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD
 };
 
+struct mapping_source {
+	/* What the event's process, or the kernel, had mapped at an address. As
+	 * tracker_mapping_at(). */
+	bool (*find)(struct mapping_source *self, const struct event *event, int32_t pid,
+		     uint64_t address, struct mapping *mapping);
+};
+
 /* The owner sets the first two members, and zeroes the rest. */
 struct side_band {
 	struct container *container;
-	struct tracker *tracker;
+	struct mapping_source *mappings;
 	struct table comms;	/* by tid, as last written */
 	struct table processes; /* by pid: the mappings that a reader believes in */
 };

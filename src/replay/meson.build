@@ -1,5 +1,4 @@
 sources += files(
+  'named_stack.c',
   'replay.c',
-  'stacks.c',
-  'threads.c',
 )

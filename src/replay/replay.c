@@ -11,9 +11,9 @@
 #include "perfdata/format.h"
 #include "perfdata/note_decoder.h"
 #include "perfdata/reader.h"
+#include "perfdata/threads.h"
 #include "perfdata/tracepoints.h"
-#include "replay/stacks.h"
-#include "replay/threads.h"
+#include "replay/named_stack.h"
 
 /* How the samples of one recorded event become events. */
 struct event_type {
@@ -35,7 +35,8 @@ struct replay {
 
 	struct table types; /* by the index of the recorded event */
 	struct threads threads;
-	struct sample_stacks stacks;
+	struct sample_unwinder unwinder;
+	struct named_stack named_stack;
 	const struct arch *guessed_arch;
 	bool has_told_kernel;
 	size_t build_ids_told, names_measured, name_width;
@@ -166,6 +167,7 @@ static void decode_sample(struct replay *replay, const struct recorded_event *so
 {
 	const struct event_type *type = type_of(replay, source);
 	const struct perf_attribute *attribute = &source->attribute;
+	const struct arch *kernel = replay->header->arch ?: replay->guessed_arch;
 	struct bytes raw = record->sample.raw;
 
 	arena_reset(&replay->scratch);
@@ -180,9 +182,10 @@ static void decode_sample(struct replay *replay, const struct recorded_event *so
 
 		event->values = arena_copy(&replay->scratch, &bytes, sizeof(bytes));
 	}
-	if (attribute->sample_type & PERF_SAMPLE_IP || sample_has_stack(attribute))
-		event->stack = sample_stacks_unwind(&replay->stacks, attribute, record,
-						    replay->header->arch ?: replay->guessed_arch);
+	if (recorded->has_call_chain)
+		event->stack = sample_unwind(&replay->unwinder, attribute, record, kernel);
+	else if (attribute->sample_type & PERF_SAMPLE_IP)
+		event->stack = sample_locate(&replay->unwinder, record, kernel);
 }
 
 static struct error *take_sample(struct replay *replay, const struct recorded_event *source,
@@ -214,7 +217,8 @@ static struct error *take_sample(struct replay *replay, const struct recorded_ev
 	if (!is_noted)
 		decode_sample(replay, source, record, &event, &recorded);
 	else if (event.stack)
-		event.stack = sample_stacks_improve(&replay->stacks, event.pid, event.stack);
+		event.stack = named_stack_improve(&replay->named_stack, &replay->unwinder,
+						  replay->options, event.pid, *event.stack);
 	if (event.stack && recorded.has_call_chain)
 		replay->totals.stack_ends[event.stack->end]++;
 	replay->totals.events++;
@@ -272,28 +276,24 @@ static void take_fork(struct replay *replay, const struct perf_record *record)
 	/* The recorder makes these up for what was already running, which has its own mappings. */
 	bool is_made_up = record->misc & PERF_RECORD_MISC_FORK_EXEC;
 
-	threads_fork(&replay->threads, record->parent.tid, record->pid, record->tid);
 	if (record->pid != record->parent.pid && record->pid == record->tid && !is_made_up)
 		tracker_fork(replay->options->tracker, record->parent.pid, record->pid);
 }
 
 static void take_side_band(struct replay *replay, const struct perf_record *record)
 {
+	threads_follow(&replay->threads, record);
 	switch (record->type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
 		take_mapping(replay, record);
 		break;
 	case PERF_RECORD_COMM:
-		threads_rename(&replay->threads, record->pid, record->tid, record->comm);
 		if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
 			tracker_exec(replay->options->tracker, record->pid);
 		break;
 	case PERF_RECORD_FORK:
 		take_fork(replay, record);
-		break;
-	case PERF_RECORD_EXIT:
-		threads_exit(&replay->threads, record->tid);
 		break;
 	case PERF_RECORD_LOST:
 		replay->lost_records += record->lost;
@@ -398,8 +398,8 @@ struct error *replay_run(struct replay *replay, const struct replay_options *opt
 			 struct sink *sink)
 {
 	replay->consumer = (struct perf_consumer){ take_record, take_note, flush_sink };
-	replay->options = replay->stacks.options = options;
-	replay->threads.tracker = options->tracker;
+	replay->options = options;
+	replay->threads.tracker = replay->unwinder.tracker = options->tracker;
 	replay->sink = sink;
 	TRY(perf_reader_run(replay->reader, &replay->consumer));
 	/* Since 6.1 perf ends by totalling, as lost samples, what it has reported as lost records.
@@ -464,7 +464,8 @@ void replay_close(struct replay **handle)
 	if (!replay)
 		return;
 	note_decoder_free(&replay->notes);
-	sample_stacks_free(&replay->stacks);
+	sample_unwinder_free(&replay->unwinder);
+	vector_free(&replay->named_stack.frames);
 	threads_free(&replay->threads);
 	table_free(&replay->types);
 	perf_reader_close(replay->reader);

@@ -1,7 +1,8 @@
-/* The names of a recording's threads, and when each of its processes is gone. */
+/* The names of threads, as perf records tell them, and when each process is gone. */
 #pragma once
 
 #include "base/table.h"
+#include "perfdata/record.h"
 #include "stack/tracker.h"
 
 /* The kernel goes on sampling a thread after it has reported its exit, so it is kept a while. */
@@ -9,7 +10,7 @@ enum {
 	THREADS_LINGERING = 256
 };
 
-/* The owner sets `tracker`, which is told of forks and exits, and zeroes the rest. */
+/* The owner sets `tracker`, which is told of exits and may be NULL, and zeroes the rest. */
 struct threads {
 	struct tracker *tracker;
 	struct table by_tid;
@@ -22,7 +23,9 @@ struct threads {
 const char *threads_name_of(struct threads *threads, int32_t pid, int32_t tid);
 
 void threads_rename(struct threads *threads, int32_t pid, int32_t tid, const char *name);
-void threads_fork(struct threads *threads, int32_t parent_tid, int32_t pid, int32_t tid);
-void threads_exit(struct threads *threads, int32_t tid);
+bool threads_is_named(const struct threads *threads, int32_t tid);
+
+/* Takes in a COMM, FORK or EXIT record, and ignores any other. */
+void threads_follow(struct threads *threads, const struct perf_record *record);
 
 void threads_free(struct threads *threads);

@@ -1,4 +1,4 @@
-#include "replay/threads.h"
+#include "perfdata/threads.h"
 
 #include "base/memory.h"
 
@@ -33,7 +33,7 @@ static void forget(struct threads *threads, int32_t tid)
 
 	if (!thread)
 		return;
-	if (count_threads(threads, thread->pid, -1) == 0)
+	if (count_threads(threads, thread->pid, -1) == 0 && threads->tracker)
 		tracker_exit(threads->tracker, thread->pid);
 	free(thread->name);
 	free(thread);
@@ -70,7 +70,7 @@ void threads_rename(struct threads *threads, int32_t pid, int32_t tid, const cha
 	thread->has_exited = false; /* a thread that calls exec takes over its leader's id */
 }
 
-void threads_fork(struct threads *threads, int32_t parent_tid, int32_t pid, int32_t tid)
+static void take_fork(struct threads *threads, int32_t parent_tid, int32_t pid, int32_t tid)
 {
 	const struct thread *parent, *previous = find(threads, tid);
 	struct thread *thread;
@@ -83,7 +83,7 @@ void threads_fork(struct threads *threads, int32_t parent_tid, int32_t pid, int3
 		thread->name = string_duplicate(parent->name);
 }
 
-void threads_exit(struct threads *threads, int32_t tid)
+static void take_exit(struct threads *threads, int32_t tid)
 {
 	int32_t *oldest = &threads->exited[threads->exit_count++ % THREADS_LINGERING];
 	struct thread *thread = find(threads, *oldest);
@@ -94,6 +94,23 @@ void threads_exit(struct threads *threads, int32_t tid)
 	thread = find(threads, tid);
 	if (thread)
 		thread->has_exited = true;
+}
+
+bool threads_is_named(const struct threads *threads, int32_t tid)
+{
+	const struct thread *thread = find(threads, tid);
+
+	return thread && thread->name;
+}
+
+void threads_follow(struct threads *threads, const struct perf_record *record)
+{
+	if (record->type == PERF_RECORD_COMM)
+		threads_rename(threads, record->pid, record->tid, record->comm);
+	else if (record->type == PERF_RECORD_FORK)
+		take_fork(threads, record->parent.tid, record->pid, record->tid);
+	else if (record->type == PERF_RECORD_EXIT)
+		take_exit(threads, record->tid);
 }
 
 void threads_free(struct threads *threads)

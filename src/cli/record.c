@@ -1,0 +1,190 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "cli/tracing.h"
+#include "live/this_machine.h"
+#include "output/text_sink.h"
+#include "perfdata/recorder.h"
+
+enum {
+	/* Just off a round number, so that it does not beat in time with the program. */
+	DEFAULT_FREQUENCY = 999
+};
+
+struct record_settings {
+	struct tracing_settings tracing;
+	const char *path;
+	bool compress;
+	uint64_t frequency;
+	const char *from, *to, *during;
+	uint64_t after;
+};
+
+#define SETTING(member) struct record_settings, member
+
+static const struct option recording_rows[] = {
+	{ 'o', "output", "FILE", OPTION_STRING(SETTING(path)),
+	  .help = "Write there, and keep what was there as FILE.old (perf.data); - is standard "
+		  "output" },
+	{ 'z', "compress", NULL, OPTION_FLAG(SETTING(compress)), .help = "Compress with zstd" },
+};
+
+static const struct option sampling_rows[] = {
+	{ 'F', "frequency", "HZ", OPTION_NUMBER(SETTING(frequency)), .minimum = 1,
+	  .maximum = 1000000,
+	  .help = "Sample the CPU HZ times a second, with stacks (999, with a window or no "
+		  "probe)" },
+	{ 0, "during", "FUNC", OPTION_STRING(SETTING(during)),
+	  .help = "Keep a thread's samples only during calls of FUNC, which may have values and a "
+		  "filter" },
+	{ 0, "from", "PROBE", OPTION_STRING(SETTING(from)),
+	  .help = "Keep them only from a hit of PROBE..." },
+	{ 0, "to", "PROBE", OPTION_STRING(SETTING(to)),
+	  .help = "...to the same thread's hit of this one" },
+	{ 0, "after", "TIME", OPTION_TIME(SETTING(after)),
+	  .help = "Keep them only once the window has been open for TIME, such as 20ms" },
+};
+
+static const struct option_group recording_options = OPTION_GROUP("The recording", recording_rows);
+static const struct option_group sampling_options = OPTION_GROUP("Sampling", sampling_rows);
+
+static struct error *parse_window_probe(struct arena *arena, const char *text,
+					const struct probe_spec **result)
+{
+	struct probe_spec *spec = text ? ARENA_NEW(arena, struct probe_spec) : NULL;
+
+	*result = spec;
+	return text ? spec_parse_probe(arena, text, spec) : NULL;
+}
+
+static struct error *parse_window(const struct record_settings *settings, struct arena *arena,
+				  struct window_options *window)
+{
+	if (settings->during && (settings->from || settings->to))
+		return error_usage("--during cannot be given with --from or --to");
+	if (!settings->from != !settings->to)
+		return error_hint(error_usage("--from and --to go together"),
+				  "for the calls of one function, use --during FUNC");
+	if (settings->after && !settings->from && !settings->during)
+		return error_hint(error_usage("--after needs a window"),
+				  "give --during FUNC, or --from PROBE --to PROBE");
+	window->after = settings->after;
+	TRY(parse_window_probe(arena, settings->from ?: settings->during, &window->from));
+	return parse_window_probe(arena, settings->to, &window->to);
+}
+
+/* What a command prints would corrupt the stream, so its standard output becomes standard error. */
+static struct error *take_standard_output(int *descriptor)
+{
+	if (isatty(STDOUT_FILENO))
+		return error_hint(error_usage("a recording is not for a terminal"),
+				  "pipe it into 'dwarftap script -i -', or use 'dwarftap trace'");
+	*descriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	if (*descriptor < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+		return error_system(errno, "cannot write standard output");
+	return NULL;
+}
+
+static struct error *open_output(const char *path, int stream, struct writer **output)
+{
+	if (stream < 0)
+		return writer_open(path, WRITER_PRIVATE | WRITER_KEEP_OLD, output);
+	*output = writer_from_descriptor(stream, "standard output");
+	return NULL;
+}
+
+static struct error *prepare(struct record_settings *settings, const struct invocation *invocation,
+			     struct live_options *options, struct probe_specs *probes)
+{
+	TRY(tracing_prepare(&settings->tracing, invocation, options, probes));
+	TRY(parse_window(settings, invocation->arena, &options->plans.window));
+	if (!settings->frequency && (options->plans.window.from || !probes->count))
+		settings->frequency = DEFAULT_FREQUENCY;
+	options->sampling = (struct sampling_options){ .frequency = settings->frequency,
+						       .follows = settings->tracing.target.follow };
+	options->keeps_mappings = true;
+	return NULL;
+}
+
+static void announce(struct notifier *notifier, const struct writer *output)
+{
+	AUTO_TEXT struct text size = { 0 };
+
+	units_add_size(&size, writer_position(output));
+	notice(notifier, NOTICE_NOTE, "wrote %s to %s", text_string(&size), output->name);
+}
+
+static struct error *run_record(struct invocation *invocation, void *data)
+{
+	struct record_settings *settings = data;
+	AUTO_CLOSE int stream = -1;
+	CLEANUP(live_destroy) struct live *live = NULL;
+	AUTO_WRITER struct writer *messages =
+		writer_from_descriptor(STDERR_FILENO, "standard error");
+	AUTO_WRITER struct writer *output = NULL;
+	CLEANUP(sink_destroy)
+	struct sink *observer =
+		text_sink_create(messages, &(struct text_sink_options){ .summary = messages });
+	CLEANUP(sink_destroy) struct sink *sink = NULL;
+	struct environment environment = this_machine_describe(invocation->arena);
+	struct probe_specs probes = { 0 };
+	struct live_options options;
+
+	TRY(prepare(settings, invocation, &options, &probes));
+	if (strcmp(settings->path, "-") == 0)
+		TRY(take_standard_output(&stream));
+	TRY(tracing_attach(&settings->tracing, &options, &probes, &live));
+	/* Only now, so that a wrong probe leaves an earlier file as it was. */
+	TRY(open_output(settings->path, stream, &output));
+	TRY(recorder_create(output,
+			    &(struct recorder_options){
+				    .container = { .environment = &environment,
+						   .compress = settings->compress,
+						   .keep_pipe_form = stream >= 0 },
+				    .mappings = live_mappings(live),
+				    .frequency = settings->frequency,
+				    .observer = observer,
+			    },
+			    &sink));
+	TRY(tracing_run(live, sink, invocation));
+	announce(invocation->notifier, output);
+	return NULL;
+}
+
+static const struct example examples[] = {
+	{ "Profile a program, with complete stacks", "record -F 999 -- ./server" },
+	{ "Keep the values and stack of each call", "record -g 'handle req->path size' -p 4711" },
+	{ "Profile only the frames that are slow",
+	  "record --during render_frame --after 20ms -- ./player" },
+	{ "Profile between two places",
+	  "record --from 'begin_query q->id' --to end_query -p 4711" },
+	{ "Send the recording to another program", "record -o - -F 99 -p 4711" },
+	{ 0 },
+};
+
+const struct command command_record = {
+	.name = "record",
+	.summary = "Write events and CPU samples to a perf.data file",
+	.operands = "[PROBE...] [-- COMMAND...]",
+	.description =
+		"Takes the probes and the options of trace. 'dwarftap script' then shows what "
+		"trace would have, with no binary at hand, and perf reads the file too. Only "
+		"its owner may read it, since it holds the program's memory.",
+	.examples = examples,
+	.options =
+		(const struct option_use[]){
+			{ &recording_options, 0 },
+			{ &sampling_options, 0 },
+			TRACING_OPTION_USES(offsetof(struct record_settings, tracing)),
+			{ 0 },
+		},
+	.maximum_operands = SIZE_MAX,
+	.runs_program = true,
+	.settings_size = sizeof(struct record_settings),
+	.defaults =
+		&(const struct record_settings){ .tracing = TRACING_DEFAULTS, .path = "perf.data" },
+	.run = run_record,
+};

@@ -1,0 +1,42 @@
+#include "live/this_machine.h"
+
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+
+enum {
+	COMMAND_LINE_LIMIT = 4 << 20
+};
+
+static uint64_t read_clock(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+struct environment this_machine_describe(struct arena *arena)
+{
+	struct environment environment = {
+		.recorder_version = "dwarftap " DWARFTAP_VERSION,
+		.cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_CONF),
+		.wall_clock_offset = read_clock(CLOCK_REALTIME) - read_clock(CLOCK_MONOTONIC),
+	};
+	AUTO_TEXT struct text words = { 0 };
+	struct utsname names;
+
+	if (uname(&names) == 0) {
+		environment.host_name = arena_string(arena, names.nodename);
+		environment.kernel_release = arena_string(arena, names.release);
+		environment.machine = arena_string(arena, names.machine);
+	}
+	error_free(file_read("/proc/self/cmdline", COMMAND_LINE_LIMIT, &words));
+	for (const char *word = text_string(&words); word < words.data + words.length;
+	     word += strlen(word) + 1)
+		ARENA_PUSH(arena, &environment.command_line, arena_string(arena, word));
+	return environment;
+}

@@ -1,0 +1,43 @@
+#include "replay/named_stack.h"
+
+static bool lacks_lines(struct stack stack)
+{
+	for (size_t i = 0; i < stack.count; i++)
+		if (!stack.frames[i]->file)
+			return true;
+	return false;
+}
+
+static bool is_better(struct stack call, struct stack recorded_call)
+{
+	const struct frame *found = call.frames[call.count - 1];
+	const struct frame *recorded = recorded_call.frames[recorded_call.count - 1];
+
+	return found->address == recorded->address && !recorded->file &&
+	       (found->file || (found->function && !recorded->function));
+}
+
+const struct stack *named_stack_improve(struct named_stack *named, struct sample_unwinder *unwinder,
+					const struct replay_options *options, int32_t pid,
+					struct stack recorded)
+{
+	struct stack found = { 0 };
+
+	if (options->innermost_only) {
+		recorded = stack_take_call(&recorded);
+		recorded.end = STACK_NOT_RECORDED;
+	}
+	if (lacks_lines(recorded))
+		found = *sample_rename(unwinder, pid, recorded);
+	named->frames.count = 0;
+	while (recorded.count) {
+		struct stack call = stack_take_call(&recorded), other = stack_take_call(&found);
+
+		if (other.count && is_better(other, call))
+			call = other;
+		for (size_t i = options->no_inline ? call.count - 1 : 0; i < call.count; i++)
+			VECTOR_PUSH(&named->frames, call.frames[i]);
+	}
+	named->stack = (struct stack){ named->frames.items, named->frames.count, recorded.end };
+	return &named->stack;
+}
