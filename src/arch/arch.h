@@ -37,6 +37,11 @@ struct arch {
 
 	const struct instruction_set *instructions; /* NULL where code cannot be decoded */
 	const struct arch *compat; /* the 32-bit processes that this kernel also runs */
+	/* A word of pt_regs that has `value` under `mask` if those are such a process's. */
+	struct {
+		unsigned offset;
+		uint64_t mask, value;
+	} compat_sign;
 };
 
 extern const struct arch arch_x86_64, arch_i386, arch_arm64, arch_arm;

@@ -44,4 +44,5 @@ const struct arch arch_arm64 = {
 	.thread_pointer_member = "thread.uw.tp_value",
 	.instructions = &instructions_arm64,
 	.compat = &arch_arm,
+	.compat_sign = { 264, 0x10, 0x10 }, /* the mode in pstate */
 };

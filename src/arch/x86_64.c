@@ -36,4 +36,5 @@ const struct arch arch_x86_64 = {
 	.thread_pointer_member = "thread.fsbase",
 	.instructions = &instructions_x86_64,
 	.compat = &arch_i386,
+	.compat_sign = { 136, 0xffff, 0x23 }, /* the code segment */
 };

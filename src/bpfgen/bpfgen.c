@@ -127,7 +127,8 @@ static struct error *add_hook(struct packer *packer, const struct hook *hook)
 		.code = &code,
 		.hook = hook,
 		.arch = module_arch(hook->module),
-		.can_sleep = generator->environment->can_sleep && hook->kind != HOOK_TIMER,
+		.can_sleep = generator->environment->can_sleep &&
+			     hook_is_uprobe(hook->kind, hook->module),
 		.base_id = base_id_of(hook),
 	};
 	const struct routine *routine;

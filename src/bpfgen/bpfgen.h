@@ -19,11 +19,12 @@ struct bpf_environment {
 	bool (*find_member)(struct bpf_environment *self, const char *type, const char *path,
 			    uint32_t *offset);
 
-	uint32_t ring_size;   /* a power of two */
-	uint32_t stack_limit; /* bytes */
-	uint32_t key_limit;   /* of one aggregate */
-	uint32_t call_limit;  /* how many calls can be remembered at once */
-	uint64_t event_limit; /* 0 for none */
+	uint32_t everyone_but; /* with -a, the one process that is not traced; else 0 */
+	uint32_t ring_size;    /* a power of two */
+	uint32_t stack_limit;  /* bytes */
+	uint32_t key_limit;    /* of one aggregate */
+	uint32_t call_limit;   /* how many calls can be remembered at once */
+	uint64_t event_limit;  /* 0 for none */
 };
 
 enum map_number {
@@ -35,6 +36,7 @@ enum map_number {
 	MAP_CONSTANTS, /* zeros, then the tables of globs */
 	MAP_WINDOWS,
 	MAP_OPENINGS, /* the events of open windows */
+	MAP_TARGETS,  /* the pids that hooks in the kernel are for */
 	MAP_FIRST_TABLE,
 };
 

@@ -11,9 +11,15 @@ void emit_register(struct emitter *emitter, unsigned number, struct label failed
 {
 	const struct arch_register *saved = arch_register_in_kernel(
 		emitter->arch, number, emitter->generator->environment->kernel);
+	const struct hook *hook = emitter->hook;
 
-	if (!saved || emitter->hook->kind == HOOK_TIMER) {
+	if (!saved || hook->kind == HOOK_TIMER || module_tracepoint(hook->module, hook->address)) {
 		fail(emitter, "in a register that a probe cannot read", failed);
+		return;
+	}
+	/* A kprobe's own is past its breakpoint. */
+	if (emitter_in_kernel(emitter) && number == emitter->arch->program_counter) {
+		emit_kernel_address(emitter, hook->address, failed);
 		return;
 	}
 	asm_load(emitter->code, 8, R0, CONTEXT, saved->pt_regs_offset);
@@ -26,7 +32,9 @@ void emit_address(struct emitter *emitter, uint64_t link_address, struct label f
 	const struct hook *hook = emitter->hook;
 	const struct step *step = emitter->step;
 
-	if (step && step->call && step_is_away(step, hook)) {
+	if (emitter_in_kernel(emitter)) {
+		emit_kernel_address(emitter, link_address, failed);
+	} else if (step && step->call && step_is_away(step, hook)) {
 		emit_require_call(emitter, failed);
 		asm_load(emitter->code, 8, R0, CALL, offsetof(struct call_header, load_bias));
 		asm_pointer(emitter->code, R0, R0, (int64_t)link_address);
@@ -116,7 +124,9 @@ void emit_identity(struct emitter *emitter, uint32_t offset)
 	asm_store(code, 8, WORKSPACE, offset, R0);
 	emit_comm(code, WORKSPACE, (int64_t)(offset + offsetof(struct thread_identity, comm)));
 	/* The address is the step's own, not that which its hook slid to. */
-	emit_register(emitter, emitter->arch->program_counter, done);
+	asm_set(code, R0, 0);
+	if (!module_tracepoint(emitter->hook->module, emitter->hook->address))
+		emit_register(emitter, emitter->arch->program_counter, done);
 	asm_pointer(code, R0, R0, (int64_t)(emitter->step->address - emitter->hook->address));
 	asm_place(code, done);
 	asm_store(code, 8, WORKSPACE, (int64_t)(offset + offsetof(struct thread_identity, address)),

@@ -112,6 +112,8 @@ static void emit_record(struct emitter *emitter, const struct plan_layout *layou
 		emit_call_identity(emitter, layout->call_offset);
 	if (layout->registers_offset)
 		emit_stack_registers(emitter, layout->registers_offset);
+	if (layout->kernel_chain_offset)
+		emit_kernel_chain(emitter, layout->kernel_chain_offset);
 	emit_captures(emitter, &layout->arguments);
 	emit_captures(emitter, &layout->keys);
 	emit_captures(emitter, &layout->operands);

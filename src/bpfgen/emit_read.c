@@ -223,6 +223,9 @@ void emit_prefetch(struct emitter *emitter, const struct layouts *layouts)
 	VECTOR_SORT(&spans, compare_spans);
 	FOR_EACH(span, &spans) {
 		span->start &= ~(int64_t)7; /* the verifier wants the stack's loads aligned */
+		/* The sections of a kernel module have no common base. */
+		if (!span->base && emitter_in_kernel(emitter))
+			continue;
 		if (span->uses < 2 || span->space == SPACE_RECORD ||
 		    emitter->prefetch_count == PREFETCH_LIMIT ||
 		    slots_left(emitter) < SLOTS_AFTER_PREFETCH + 2 + buffer_size(span) / 8)

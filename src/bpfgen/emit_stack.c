@@ -19,11 +19,15 @@ static void emit_stack_pointer(struct emitter *emitter, struct label failed)
 	const struct arch_register *saved = arch_register_in_kernel(
 		arch, arch->stack_pointer, emitter->generator->environment->kernel);
 
-	if (step_is_timeout(emitter->step))
+	if (step_is_timeout(emitter->step)) {
 		asm_load(emitter->code, WORD, R0, CALL,
 			 emitter_call_layout(emitter)->registers_offset + saved->pt_regs_offset);
-	else
+	} else if (emitter_in_kernel(emitter)) {
+		emit_user_registers(emitter, FRAME_POINTER, SLOT_READ, saved->pt_regs_offset, WORD);
+		asm_load(emitter->code, WORD, R0, FRAME_POINTER, SLOT_READ);
+	} else {
 		emit_register(emitter, arch->stack_pointer, failed);
+	}
 }
 
 /* Sends the rest of the page at KEPT, and leaves in R0 how many bytes that was. */
@@ -101,6 +105,8 @@ void emit_stack_registers(struct emitter *emitter, uint32_t offset)
 	if (step_is_timeout(emitter->step))
 		emit_copy(emitter, WORKSPACE, offset, CALL,
 			  emitter_call_layout(emitter)->registers_offset, size);
+	else if (emitter_in_kernel(emitter))
+		emit_user_registers(emitter, WORKSPACE, offset, 0, size);
 	else
 		emit_copy(emitter, WORKSPACE, offset, CONTEXT, 0, size);
 }

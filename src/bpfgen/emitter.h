@@ -223,6 +223,19 @@ void emit_stack(struct emitter *emitter, struct label no_room);
 /* Writes the registers that go with those chunks into the workspace. */
 void emit_stack_registers(struct emitter *emitter, uint32_t offset);
 
+/* emit_kernel.c */
+
+/* Ends the program in a process that is not traced, where the hook itself does not choose. */
+void emit_choose_process(struct emitter *emitter);
+void emit_kernel_address(struct emitter *emitter, uint64_t link_address, struct label failed);
+
+/* Copies part of the pt_regs that the thread left user mode with. */
+void emit_user_registers(struct emitter *emitter, enum bpf_register base, int64_t offset,
+			 uint32_t from, uint32_t size);
+
+/* Writes a kernel_chain into the workspace. */
+void emit_kernel_chain(struct emitter *emitter, uint32_t offset);
+
 /* emit_steps.c */
 
 /* The whole of a hook's routine. */
@@ -241,6 +254,11 @@ void emit_claim_timeout(struct emitter *emitter, struct label is_taken);
 
 /* In a timer, jumps if the call has ended, and its memory was reused, while it was being read. */
 void emit_check_call_lasted(struct emitter *emitter, struct label has_ended);
+
+static inline bool emitter_in_kernel(const struct emitter *emitter)
+{
+	return module_kernel(emitter->hook->module);
+}
 
 static inline const struct call_layout *emitter_call_layout(const struct emitter *emitter)
 {

@@ -84,6 +84,8 @@ struct error *layout_plan(struct arena *arena, const struct plan *plan, struct p
 		&size, plan->role == WINDOW_OPEN || (has_record && plan->call && plan->call->probe),
 		sizeof(struct record_call));
 	layout->registers_offset = reserve(&size, plan->has_stack, PT_REGS_SIZE_LIMIT);
+	layout->kernel_chain_offset = reserve(&size, plan->has_stack && module_kernel(plan->module),
+					      sizeof(struct kernel_chain));
 	layout->arguments = lay_out_all(arena, &plan->arguments, &size);
 	layout->keys = lay_out_all(arena, &plan->keys, &size);
 	if (has_record)

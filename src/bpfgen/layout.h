@@ -26,8 +26,9 @@ struct plan_layout {
 	const struct plan *plan;
 	/* In the record. If the kernel aggregates, there is none, and keys follow a plan's id. */
 	struct layouts arguments, keys, operands;
-	uint32_t call_offset;	   /* of a record_call; 0 if there is none */
-	uint32_t registers_offset; /* of the kernel's pt_regs; 0 if there is no stack */
+	uint32_t call_offset;	      /* of a record_call; 0 if there is none */
+	uint32_t registers_offset;    /* of the kernel's pt_regs; 0 if there is no stack */
+	uint32_t kernel_chain_offset; /* 0 unless it has a stack that starts in the kernel */
 	uint32_t size;
 
 	uint32_t key_id; /* the first plan whose keys read the same, with which it shares rows */

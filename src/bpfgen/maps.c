@@ -5,6 +5,7 @@ enum {
 	MAP_MEMORY_LIMIT = 64 << 20, /* a map with large values gets fewer entries */
 	MAP_ENTRIES_MINIMUM = 128,
 	WINDOW_LIMIT = 16384,
+	TARGET_LIMIT = 32768,
 	TABLE_LIMIT = 48, /* a program may use 64 maps */
 };
 
@@ -40,6 +41,8 @@ static void add_fixed_maps(struct generator *generator)
 		[MAP_SCRATCH] = { "scratch", BPF_MAP_TYPE_HASH, 2 * WORD, WORD },
 		[MAP_CONSTANTS] = { "constants", BPF_MAP_TYPE_ARRAY, sizeof(uint32_t),
 				    .entries = 1 },
+		[MAP_TARGETS] = { "targets", BPF_MAP_TYPE_HASH, sizeof(uint32_t), 1,
+				  .flags = BPF_F_NO_PREALLOC },
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(maps); i++)
@@ -163,6 +166,9 @@ struct error *maps_describe(struct generator *generator)
 	compilation->plan_layouts = ARENA_ARRAY(generator->arena, struct plan_layout, ids);
 	compilation->call_layouts = ARENA_ARRAY(generator->arena, struct call_layout, ids);
 	add_fixed_maps(generator);
+	FOR_EACH(hook, &compilation->blueprint->hooks)
+		if (module_kernel((*hook)->module))
+			map_at(generator, MAP_TARGETS)->entries = TARGET_LIMIT;
 	TRY(describe_calls(generator));
 	TRY(describe_plans(generator));
 	FOR_EACH(map, &compilation->maps)

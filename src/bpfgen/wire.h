@@ -7,6 +7,7 @@ enum {
 	COMM_SIZE = 16,
 	STACK_CHUNK_SIZE = 4096, /* no page is smaller */
 	PT_REGS_SIZE_LIMIT = 272,
+	KERNEL_CHAIN_LIMIT = 127, /* the kernel's own, by default */
 };
 
 /* Each record starts with a plan's id, or with one of these. */
@@ -38,6 +39,14 @@ struct stack_chunk {
 	uint32_t index; /* from 0 for each stack */
 	uint32_t size;
 	uint8_t data[STACK_CHUNK_SIZE];
+};
+
+/* The kernel's frames, as its own unwinder finds them. */
+struct kernel_chain {
+	int64_t size;	 /* of the frames, in bytes; negative on failure */
+	uint64_t caller; /* at a function's entry, the link register, which the frames lack; or 0 */
+	uint32_t has_returned; /* the first frame is then the caller's */
+	uint64_t frames[KERNEL_CHAIN_LIMIT];
 };
 
 enum cell_status {

@@ -130,6 +130,19 @@ static bool cross_backwards(const struct code *code, const struct instruction *i
 	return true;
 }
 
+/* A branch that closes a loop, or lies in one, would run its probe on every turn. */
+static bool is_in_loop(const struct code *code, uint64_t address)
+{
+	FOR_EACH(line, &code->lines) {
+		const struct instruction *jump = &line->instruction;
+
+		if (jump->flow == FLOW_JUMP && jump->address >= address &&
+		    jump->target <= address && code_contains(code, jump->target))
+			return true;
+	}
+	return false;
+}
+
 static bool try_hoist(struct code *code, const struct line *to, int64_t stack_change, uint64_t from,
 		      struct transfer *exit)
 {
@@ -157,7 +170,7 @@ void code_hoist(struct code *code, struct expr_builder *builder, uint64_t regist
 		const struct instruction *instruction = &line->instruction;
 
 		if (instruction->is_conditional) {
-			if (instruction->is_emulated &&
+			if (instruction->is_emulated && !is_in_loop(code, instruction->address) &&
 			    try_hoist(code, line, stack_change, from, exit))
 				exit->condition = expr_binary_constant(
 					builder, EXPR_EQUAL,

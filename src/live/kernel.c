@@ -255,7 +255,7 @@ struct error *kernel_module_of_point(struct kernel *kernel, const struct point_s
 				     struct module **module)
 {
 	if (point->kind != POINT_TRACEPOINT)
-		return error_locate(kernel_module(kernel, point->module, module),
+		return error_locate(kernel_module(kernel, point->module ?: KERNEL, module),
 				    point->module_span);
 	*module = tracepoint_module(kernel);
 	return tracepoints_load(&kernel->arena, point, *module, &kernel->tracepoints);

@@ -23,7 +23,7 @@ bool kernel_has_module(const char *name);
 MUST_CHECK struct error *kernel_module(struct kernel *kernel, const char *name,
 				       struct module **module);
 
-/* The module of a point for which kernel_has_module() holds. */
+/* The module of a point for which kernel_has_module() holds; the kernel, if it names none. */
 MUST_CHECK struct error *kernel_module_of_point(struct kernel *kernel,
 						const struct point_spec *point,
 						struct module **module);

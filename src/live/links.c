@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <linux/perf_event.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@
 
 enum {
 	KERNEL_ENOTSUPP = 524, /* which leaks out for an instruction that uprobes cannot step */
-	PERF_UPROBE_RETURN = 1,
 	SLOW_DETACH_COUNT = 50,
 };
 
@@ -48,27 +46,40 @@ static int link_multi(const struct batch *batch, size_t first, size_t count)
 		});
 }
 
+int perf_event_link(const char *source, struct perf_event_attr attributes, int32_t pid, int program,
+		    uint64_t cookie)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
+	AUTO_CLOSE int event = -1;
+
+	if (source) {
+		AUTO_FREE char *path =
+			string_format("/sys/bus/event_source/devices/%s/type", source);
+		AUTO_TEXT struct text type = { 0 };
+
+		error_free(file_read(path, 64, &type));
+		if (!type.length)
+			return -ENOSYS;
+		attributes.type = (uint32_t)strtoul(text_string(&type), NULL, 10);
+	}
+	attributes.size = sizeof(attributes);
+	/* An event for everyone has to name a CPU, but its program runs on all of them. */
+	event = (int)syscall(SYS_perf_event_open, &attributes, pid == LINKS_EVERYONE ? -1 : pid,
+			     pid == LINKS_EVERYONE ? 0 : -1, -1, PERF_FLAG_FD_CLOEXEC);
+	return event < 0 ? -errno : bpf_link_create(program, event, BPF_PERF_EVENT, &options);
+}
+
 /* The event is one thread's, but its breakpoint and its program serve all that share its memory. */
 static int link_perf_event(const struct batch *batch, size_t index)
 {
-	AUTO_TEXT struct text type = { 0 };
 	struct perf_event_attr attributes = {
-		.size = sizeof(attributes),
-		.config = batch->program->kind == HOOK_TRAMPOLINE ? PERF_UPROBE_RETURN : 0,
+		.config = batch->program->kind == HOOK_TRAMPOLINE ? PERF_PROBE_RETURN : 0,
 		.uprobe_path = (uintptr_t)batch->path,
 		.probe_offset = batch->offsets[index],
 	};
-	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = batch->cookies[index]);
-	AUTO_CLOSE int event = -1;
 
-	error_free(file_read("/sys/bus/event_source/devices/uprobe/type", 64, &type));
-	if (!type.length)
-		return -ENOSYS;
-	attributes.type = (uint32_t)strtoul(text_string(&type), NULL, 10);
-	event = (int)syscall(SYS_perf_event_open, &attributes, batch->pid, -1, -1,
-			     PERF_FLAG_FD_CLOEXEC);
-	return event < 0 ? -errno
-			 : bpf_link_create(batch->descriptor, event, BPF_PERF_EVENT, &options);
+	return perf_event_link("uprobe", attributes, batch->pid, batch->descriptor,
+			       batch->cookies[index]);
 }
 
 /* The kernel refuses a whole link for one bad instruction, which halving then finds. */
@@ -141,11 +152,17 @@ static void allow_many_descriptors(void)
 struct error *links_attach(struct links *links, int32_t pid)
 {
 	const struct compilation *compilation = links->loaded->compilation;
+	int targets = links->loaded->maps.items[MAP_TARGETS];
 
 	allow_many_descriptors();
-	for (size_t i = 0; i < compilation->programs.count; i++)
-		if (compilation->programs.items[i].kind != HOOK_TIMER)
+	if (targets >= 0 && bpf_map_update_elem(targets, &pid, &(uint8_t){ 1 }, BPF_ANY) < 0)
+		return error_system(errno, "cannot trace process %" PRId32 " in the kernel", pid);
+	for (size_t i = 0; i < compilation->programs.count; i++) {
+		const struct program *program = &compilation->programs.items[i];
+
+		if (hook_is_uprobe(program->kind, program->module))
 			TRY(attach_program(links, i, pid));
+	}
 	return NULL;
 }
 
@@ -162,4 +179,5 @@ void links_close(struct links *links)
 	}
 	notice(links->notifier, NOTICE_PROGRESS, "%s", "");
 	vector_free(&links->descriptors);
+	vector_free(&links->kprobes);
 }

@@ -1,17 +1,37 @@
 /* The breakpoints. Each lasts as long as its descriptor, so even `kill -9` removes them all. */
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include "live/loaded.h"
+
+enum {
+	LINKS_EVERYONE = 0,    /* for a pid */
+	PERF_PROBE_RETURN = 1, /* in the config of a uprobe or a kprobe */
+};
+
+struct kprobe_link {
+	const struct hook *hook;
+	int link;
+};
 
 struct links {
 	const struct loaded *loaded;
-	const struct kernel_features *features;
+	struct kernel_features *features;
 	struct notifier *notifier;
 	VECTOR(int) descriptors;
+	VECTOR(struct kprobe_link) kprobes; /* among those */
 };
 
-/* Attaches every program to all threads of one process, and to no other. */
+/* Attaches every program to all threads of one process, and to no other; or to everyone. */
 MUST_CHECK struct error *links_attach(struct links *links, int32_t pid);
+
+/*
+ * Attaches a program to a new perf event, whose type is that of `source` unless that is NULL. Gives
+ * the link's descriptor, or a negative errno value: ENOSYS if the kernel has no such source.
+ */
+int perf_event_link(const char *source, struct perf_event_attr attributes, int32_t pid, int program,
+		    uint64_t cookie);
 
 /* Returns once no program is running any longer. */
 void links_close(struct links *links);

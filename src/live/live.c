@@ -1,11 +1,13 @@
 #include "live/live.h"
 
 #include <time.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "base/units.h"
+#include "live/kernel_links.h"
 #include "live/lifetime.h"
-#include "live/links.h"
+#include "live/perf_rings.h"
 #include "live/receiver.h"
 #include "live/ring.h"
 #include "live/summary.h"
@@ -76,6 +78,7 @@ struct error *live_prepare(const struct live_options *options, const struct prob
 			   &live->blueprint));
 	kernel_features_probe(&live->features);
 	live->features.has_uprobe_multi &= !options->perf_events;
+	environment->everyone_but = options->target.everyone ? (uint32_t)getpid() : 0;
 	environment->ring_size = ring_size(live);
 	environment->stack_limit = (uint32_t)options->stack_limit;
 	environment->key_limit = (uint32_t)options->key_limit;
@@ -118,6 +121,8 @@ static void watch_mappings(struct live *live)
 		mappings_watch(mappings, live->lifetime.launch.pid);
 	FOR_EACH(pid, &live->target.pids)
 		mappings_watch(mappings, *pid);
+	if (live->options.target.everyone)
+		mappings_watch(mappings, PERF_RINGS_EVERYONE);
 	mappings_add_wakeups(mappings, live->ring.wakeups);
 }
 
@@ -137,7 +142,9 @@ struct error *live_attach(struct live *live)
 		TRY(links_attach(&live->links, live->lifetime.launch.pid));
 	FOR_EACH(pid, &live->target.pids)
 		TRY(links_attach(&live->links, *pid));
-	return NULL;
+	if (live->options.target.everyone)
+		TRY(links_attach(&live->links, LINKS_EVERYONE));
+	return kernel_links_attach(&live->links);
 }
 
 static struct error *drain(struct live *live)
@@ -211,6 +218,8 @@ static void announce(const struct live *live)
 
 struct error *live_run(struct live *live, struct sink *sink)
 {
+	struct misses *misses =
+		ARENA_ARRAY(&live->arena, struct misses, live->blueprint.probes.count);
 	struct error *error = NULL;
 
 	live->receiver.sink = sink;
@@ -222,13 +231,14 @@ struct error *live_run(struct live *live, struct sink *sink)
 	if (!error)
 		error = trace(live);
 	loaded_enable(&live->loaded, false);
+	kernel_links_count_misses(&live->links, misses);
 	links_close(&live->links);
 	TRY(error);
 	TRY(drain(live));
 	TRY(aggregates_report(live->receiver.aggregates, sink, clock_now(), true));
 	if (live->receiver.tracker)
 		tracker_explain_ends(live->receiver.tracker, live->receiver.stack_ends);
-	return summary_report(&live->loaded, live->receiver.aggregates, sink,
+	return summary_report(&live->loaded, live->receiver.aggregates, misses, sink,
 			      live->options.plans.notifier);
 }
 

@@ -36,12 +36,19 @@ static const char *last_lines(const char *log, int count)
 	return start;
 }
 
+static enum bpf_prog_type type_of(const struct program *program)
+{
+	if (program->kind == HOOK_TIMER)
+		return BPF_PROG_TYPE_RAW_TRACEPOINT;
+	if (module_tracepoint(program->module, program->attachments.items[0].hook->address))
+		return BPF_PROG_TYPE_TRACEPOINT;
+	return BPF_PROG_TYPE_KPROBE;
+}
+
 static int load_with(const struct program *program, struct bpf_prog_load_opts *options)
 {
-	return bpf_prog_load(program->kind == HOOK_TIMER ? BPF_PROG_TYPE_RAW_TRACEPOINT
-							 : BPF_PROG_TYPE_KPROBE,
-			     "dwarftap", "Dual MIT/GPL", program->instructions.items,
-			     program->instructions.count, options);
+	return bpf_prog_load(type_of(program), "dwarftap", "Dual MIT/GPL",
+			     program->instructions.items, program->instructions.count, options);
 }
 
 static struct error *load_program(const struct program *program,
@@ -52,7 +59,7 @@ static struct error *load_program(const struct program *program,
 	AUTO_FREE char *log = NULL;
 	int code;
 
-	if (features->has_uprobe_multi && program->kind != HOOK_TIMER)
+	if (features->has_uprobe_multi && hook_is_uprobe(program->kind, program->module))
 		options.expected_attach_type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI;
 	*descriptor = load_with(program, &options);
 	if (*descriptor >= 0)

@@ -4,6 +4,8 @@ sources += files(
   'kernel.c',
   'kernel_features.c',
   'kernel_files.c',
+  'kernel_links.c',
+  'kprobe_misses.c',
   'launch.c',
   'lifetime.c',
   'links.c',

@@ -38,9 +38,45 @@ static void read_registers(struct snapshot *snapshot, const uint8_t *saved)
 	}
 }
 
+/* `frames` has room for a chain and two more. `address` is the hook's; 0 at a tracepoint. */
+static size_t read_kernel_chain(const struct kernel_chain *chain, uint64_t address,
+				uint64_t *frames)
+{
+	size_t length = chain->size > 0 ? (size_t)chain->size / sizeof(*frames) : 0, count = 0;
+
+	if (address)
+		frames[count++] = address;
+	if (chain->caller)
+		frames[count++] = chain->caller;
+	for (size_t i = address && !chain->has_returned; i < length; i++)
+		frames[count++] = chain->frames[i];
+	return count;
+}
+
+/* The registers are those of whichever process entered the kernel. A kernel thread's are zero. */
+static void enter_from_kernel(struct receiver *receiver, struct snapshot *snapshot,
+			      const struct kernel_chain *chain, const uint8_t *saved)
+{
+	const struct arch *kernel = arch_host();
+	uint64_t sign = *(const uint64_t *)(saved + kernel->compat_sign.offset);
+	uint64_t *frames = ARENA_ARRAY(&receiver->arena, uint64_t, KERNEL_CHAIN_LIMIT + 2);
+
+	snapshot->kernel_chain = frames;
+	snapshot->kernel_chain_length = read_kernel_chain(chain, snapshot->shown_address, frames);
+	snapshot->shown_address = 0;
+	if (kernel->compat && (sign & kernel->compat_sign.mask) == kernel->compat_sign.value)
+		snapshot->arch = kernel->compat;
+	read_registers(snapshot, saved);
+	if (!snapshot->registers[snapshot->arch->stack_pointer]) {
+		snapshot->known_registers = 0;
+		snapshot->chain_end = STACK_COMPLETE;
+	}
+}
+
 static const struct stack *unwind(struct receiver *receiver, const struct plan_layout *layout,
 				  const struct record_header *header)
 {
+	const uint8_t *saved = (const uint8_t *)header + layout->registers_offset;
 	uint64_t tid = header->thread.tid;
 	struct text *sent = header->from_timer
 				    ? NULL
@@ -55,8 +91,15 @@ static const struct stack *unwind(struct receiver *receiver, const struct plan_l
 
 	if (copy)
 		snapshot.stack = (struct bytes){ (const uint8_t *)copy->data, copy->length };
-	read_registers(&snapshot, (const uint8_t *)header + layout->registers_offset);
-	mappings_prepare(receiver->mappings, header->time, snapshot.pid, header->thread.address);
+	if (layout->kernel_chain_offset)
+		enter_from_kernel(
+			receiver, &snapshot,
+			(const void *)((const uint8_t *)header + layout->kernel_chain_offset),
+			saved);
+	else
+		read_registers(&snapshot, saved);
+	mappings_prepare(receiver->mappings, header->time, snapshot.pid,
+			 snapshot.registers[snapshot.arch->program_counter]);
 	stack = tracker_unwind(receiver->tracker, &snapshot);
 	receiver->stack_ends[stack->end]++;
 	free_copy(sent);

@@ -10,7 +10,7 @@ struct totals {
 };
 
 static struct probe_summary summarize(const struct probe *probe, const struct totals *totals,
-				      struct aggregate_gaps gaps)
+				      struct aggregate_gaps gaps, struct misses misses)
 {
 	const uint64_t *counters = totals->counters;
 	/* A hit that was printed is emitted, whatever became of its row. */
@@ -29,12 +29,18 @@ static struct probe_summary summarize(const struct probe *probe, const struct to
 		.unmatched = counters[COUNTER_UNMATCHED],
 	};
 
+	/* The kernel counts every process's missed returns, and ours are among the unreturned. */
+	misses.returns = MIN(misses.returns, summary.unreturned);
+	summary.unreturned -= misses.returns;
+	summary.missed = misses.hits + misses.returns;
+	summary.lost += summary.missed;
 	summary.hits = summary.emitted + summary.filtered + summary.lost + summary.undecided;
 	return summary;
 }
 
 struct error *summary_report(const struct loaded *loaded, const struct aggregates *aggregates,
-			     struct sink *sink, struct notifier *notifier)
+			     const struct misses *misses, struct sink *sink,
+			     struct notifier *notifier)
 {
 	const struct blueprint *blueprint = loaded->compilation->blueprint;
 	size_t count = blueprint->probes.count;
@@ -55,7 +61,7 @@ struct error *summary_report(const struct loaded *loaded, const struct aggregate
 		const struct probe *probe = blueprint->probes.items[i];
 		struct aggregate_gaps gaps = aggregates_gaps(aggregates, probe);
 
-		probes[i] = summarize(probe, &totals[i], gaps);
+		probes[i] = summarize(probe, &totals[i], gaps, misses[i]);
 		if (totals[i].has_events && (gaps.table_full || gaps.undecided))
 			notice(notifier, NOTICE_WARNING,
 			       "the table of %s lacks %" PRIu64

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "live/aggregates.h"
+#include "live/kernel_links.h"
 
 /* Call it once the hooks are detached and the ring is drained. */
 MUST_CHECK struct error *summary_report(const struct loaded *loaded,
-					const struct aggregates *aggregates, struct sink *sink,
+					const struct aggregates *aggregates,
+					const struct misses *misses, struct sink *sink,
 					struct notifier *notifier);

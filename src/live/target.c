@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/suggest.h"
+#include "live/kernel.h"
 #include "live/process_maps.h"
 #include "live/program_files.h"
 
@@ -183,12 +184,36 @@ static struct error *find_named(struct target *target, const char *name, struct 
 	return error;
 }
 
+/* A library of the traced processes comes before a kernel module of the same name. */
+static bool means_kernel(const struct target *target, const struct point_spec *point)
+{
+	if (!point->module)
+		return target->options.everyone && !target->options.executable;
+	FOR_EACH(process, &target->processes)
+		FOR_EACH(module, process)
+			if (*module != process->items[0] && is_called(*module, point->module))
+				return false;
+	return kernel_has_module(point->module);
+}
+
+static struct error *find_in_kernel(struct target *target, const struct point_spec *point,
+				    struct module_lists *lists)
+{
+	struct modules list = { 0 };
+
+	TRY(kernel_module_of_point(target->kernel, point, ARENA_PUSH(&target->arena, &list, NULL)));
+	ARENA_PUSH(&target->arena, lists, list);
+	return NULL;
+}
+
 static struct error *find_modules(struct module_finder *finder, const struct point_spec *point,
 				  struct module_lists *lists)
 {
 	struct target *target = CONTAINER_OF(finder, struct target, finder);
 
 	*lists = (struct module_lists){ 0 };
+	if (point && means_kernel(target, point))
+		return find_in_kernel(target, point, lists);
 	if (point && point->module)
 		return error_locate(find_named(target, point->module, lists), point->module_span);
 	if (point && target->options.executable)
@@ -203,6 +228,7 @@ static struct error *find_modules(struct module_finder *finder, const struct poi
 struct error *target_open(struct target *target, const struct target_options *options)
 {
 	*target = (struct target){ .finder = { find_modules }, .options = *options };
+	target->kernel = kernel_create(options->vmlinux, options->search);
 	if (options->command)
 		TRY(add_command(target));
 	for (size_t i = 0; i < options->pid_count; i++)
@@ -215,5 +241,6 @@ void target_close(struct target *target)
 	TABLE_FOR_EACH(entry, &target->modules)
 		module_close(entry->value);
 	table_free(&target->modules);
+	kernel_destroy(target->kernel);
 	arena_free(&target->arena);
 }

@@ -7,7 +7,9 @@ struct target_options {
 	char *const *command; /* may be NULL */
 	const int32_t *pids;
 	size_t pid_count;
+	bool everyone;
 	const char *executable; /* -x; may be NULL */
+	const char *vmlinux;	/* -k; may be NULL */
 	const struct search_paths *search;
 };
 
@@ -20,6 +22,7 @@ struct target {
 	struct arena arena;
 	struct module_lists processes;
 	struct table modules; /* by device and inode */
+	struct kernel *kernel;
 };
 
 /* With no command and no pid, only -x and paths name modules. Close it even after an error. */

@@ -85,10 +85,13 @@ const char *kernel_run_time_address(struct module *module, uint64_t address, uin
 	return "the kernel has not loaded that address";
 }
 
-const char *kernel_kprobe_obstacle(struct module *module, uint64_t address)
+const char *kernel_hook_obstacle(struct module *module, uint64_t address)
 {
-	const char *reason = kernel_run_time_address(module, address, &address);
+	const char *reason;
 
+	if (module_tracepoint(module, address))
+		return NULL;
+	reason = kernel_run_time_address(module, address, &address);
 	if (reason)
 		return reason;
 	FOR_EACH(range, module->kernel->blacklist)

@@ -51,8 +51,8 @@ const struct kernel_tracepoint *module_tracepoint(const struct module *module, u
 /* Gives NULL, or the reason why nothing is at that link-time address now. */
 const char *kernel_run_time_address(struct module *module, uint64_t address, uint64_t *result);
 
-/* Why a kprobe cannot go at a link-time address; NULL if nothing is known against it. */
-const char *kernel_kprobe_obstacle(struct module *module, uint64_t address);
+/* Why a probe cannot go at a link-time address; NULL if nothing is known against it. */
+const char *kernel_hook_obstacle(struct module *module, uint64_t address);
 
 /* Both the group and the name may be globs. */
 bool tracepoint_matches(const struct kernel_tracepoint *tracepoint, const char *group,

@@ -2,6 +2,7 @@
 
 #include "module/kernel_image.h"
 #include "resolve/abi.h"
+#include "resolve/operand.h"
 
 struct kernel_source {
 	struct name_source source;
@@ -40,7 +41,8 @@ static struct error *find_enumerator(struct name_source *source, const char *nam
 		*variable = (struct variable){
 			.name = name,
 			.type = type,
-			.place = place_value(self->builder, expr_constant(self->builder, value), 64),
+			.place =
+				place_value(self->builder, expr_constant(self->builder, value), 64),
 			.kind = VARIABLE_ENUMERATOR,
 		};
 	return NULL;
@@ -84,8 +86,9 @@ static void explain(struct name_source *source, const char *name, bool is_type, 
 	else if (self->is_described)
 		error_hint(error, "here there %s", names.length ? "are:" : "is none");
 	else
-		error_hint(error, "BTF does not describe this function; there are registers (%%di), "
-				  "arguments by position ($arg1) and symbols (@name)");
+		error_hint(error,
+			   "BTF does not describe this function; there are registers (%%di), "
+			   "arguments by position ($arg1) and symbols (@name)");
 	if (!is_type && names.length)
 		error_hint(error, "  %s", text_string(&names));
 	if (!module_kernel(self->module)->tracepoints.count)
@@ -103,9 +106,12 @@ static struct variable field_variable(struct expr_builder *builder,
 		uint64_t base = field->is_relative ? offset->constant + 4 : 0;
 
 		variable.type = type_open_array(builder->arena, field->element);
-		variable.count = expr_binary_constant(builder, EXPR_DIVIDE_UNSIGNED,
-						      expr_bits(builder, locator, 16, 16, false),
-						      type_size(field->element));
+		/* A string ends at its terminator, which the size includes. */
+		if (!type_is_character(field->element))
+			variable.count =
+				expr_binary_constant(builder, EXPR_DIVIDE_UNSIGNED,
+						     expr_bits(builder, locator, 16, 16, false),
+						     type_size(field->element));
 		offset = expr_offset(builder, expr_bits(builder, locator, 0, 16, false),
 				     (int64_t)base);
 	}
@@ -126,7 +132,8 @@ static bool has_namesake(const struct site *site)
 static const char *doubt_about(const struct site *site)
 {
 	if (site->is_clone)
-		return "the compiler made this copy of the function, and may have changed its signature";
+		return "the compiler made this copy of the function, and may have changed its "
+		       "signature";
 	if (site->kind != SITE_ENTRY)
 		return "without debug info it is known only at the function's entry";
 	if (has_namesake(site))
@@ -186,7 +193,8 @@ struct name_source *kernel_source_open(struct expr_builder *builder, const struc
 					     .explain = explain };
 	if (tracepoint) {
 		FOR_EACH(field, &tracepoint->fields)
-			ARENA_PUSH(builder->arena, &self->variables, field_variable(builder, field));
+			ARENA_PUSH(builder->arena, &self->variables,
+				   field_variable(builder, field));
 		self->is_described = true;
 	} else if (site->symbol) {
 		describe_function(self, site);

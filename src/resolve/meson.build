@@ -12,6 +12,7 @@ sources += files(
   'excerpt.c',
   'extent.c',
   'layout.c',
+  'kernel_source.c',
   'lower.c',
   'matches.c',
   'name_source.c',

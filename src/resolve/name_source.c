@@ -1,6 +1,8 @@
 #include "resolve/name_source.h"
 
+#include "module/kernel_image.h"
 #include "resolve/dwarf_source.h"
+#include "resolve/kernel_source.h"
 
 struct missing_source {
 	struct name_source source;
@@ -20,6 +22,8 @@ struct name_source *name_source_open(struct expr_builder *builder, const struct 
 {
 	if (module_debuginfo(site->module))
 		return dwarf_source_open(builder, site);
+	if (module_kernel(site->module))
+		return kernel_source_open(builder, site);
 	return &ARENA_MAKE(builder->arena, struct missing_source, .source.explain = explain_missing,
 			   .module = site->module)
 			->source;
@@ -43,7 +47,11 @@ const struct expr *symbol_address(struct expr_builder *builder, const struct sit
 	return expr_address(builder, symbol->address);
 }
 
-enum address_space name_source_space(UNUSED const struct site *site)
+enum address_space name_source_space(const struct site *site)
 {
-	return SPACE_USER;
+	const struct kernel_tracepoint *tracepoint = module_tracepoint(site->module, site->address);
+
+	if (!module_kernel(site->module) || (tracepoint && tracepoint->points_to_user_memory))
+		return SPACE_USER;
+	return SPACE_KERNEL;
 }

@@ -13,6 +13,7 @@
 
 #include "base/text.h"
 #include "event/event.h"
+#include "module/kernel_image.h"
 #include "resolve/lower.h"
 
 struct probe {
@@ -137,6 +138,11 @@ static inline bool step_is_away(const struct step *step, const struct hook *hook
 	return step->plan && (hook->kind != HOOK_INSTRUCTION || step->plan->module != hook->module);
 }
 
+static inline bool hook_is_uprobe(enum hook_kind kind, const struct module *module)
+{
+	return kind != HOOK_TIMER && !module_kernel(module);
+}
+
 struct blueprint {
 	VECTOR(struct probe *) probes;
 	VECTOR(struct plan *) plans;
@@ -191,6 +197,10 @@ MUST_CHECK struct error *blueprint_make(struct arena *arena, const struct probe_
 					struct module_finder *finder,
 					const struct plan_options *options,
 					struct blueprint *blueprint);
+
+/* Says what is lost with a hook that cannot be placed. A probe left with no site is an error. */
+MUST_CHECK struct error *hook_give_up(const struct hook *hook, const char *reason,
+				      struct notifier *notifier);
 
 /* For --dump. */
 void blueprint_print(struct text *text, const struct blueprint *blueprint);

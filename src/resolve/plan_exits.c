@@ -214,7 +214,8 @@ struct error *planner_follow_exits(struct planner *planner, const struct functio
 {
 	struct follower follower = { .planner = planner, .plans = plans };
 
-	if (planner->options->trampoline) {
+	/* The kernel throws no exceptions, so its own return probes are safe there. */
+	if (planner->options->trampoline || module_kernel(function->module)) {
 		use_trampoline(planner, function, plans);
 		return NULL;
 	}

@@ -35,6 +35,8 @@ const struct function *planner_function_at(struct planner *planner, struct modul
 	*slot = function =
 		ARENA_MAKE(planner->arena, struct function, .module = module, .extent = extent,
 			   .is_go = is_go_function(module, extent.entry));
+	if (module_kernel(module)) /* which rewrites its own code as it boots */
+		return function;
 	error = code_decode(module_object(module), extent.entry, &function->extent.ranges,
 			    &function->code);
 	if (error) {

@@ -98,6 +98,8 @@ static const char *place_hook(struct planner *planner, struct hook *hook, const 
 	uint64_t last = next ? next->address - (hook->loop_frame || next->loop_frame) : UINT64_MAX;
 	uint64_t registers = registers_read(hook);
 
+	if (module_kernel(hook->module))
+		return kernel_hook_obstacle(hook->module, hook->address);
 	if (!function || !function->code)
 		return NULL;
 	if (hook->kind == HOOK_INSTRUCTION && !planner->options->no_slide &&
@@ -106,26 +108,32 @@ static const char *place_hook(struct planner *planner, struct hook *hook, const 
 	return code_uprobe_obstacle(function->code, hook->address);
 }
 
-/* Says what is lost with a hook that cannot be placed. A probe left with no site is an error. */
-static struct error *give_up(struct planner *planner, const struct hook *hook, const char *reason)
+static struct error *refuse(const struct probe *probe, const struct hook *hook, const char *reason)
+{
+	struct span span = probe->spec->point.span;
+
+	if (module_kernel(hook->module))
+		return error_at(span, "cannot probe %s: %s", probe->name, reason);
+	return error_hint(error_at(span, "cannot probe the instruction at 0x%" PRIx64 ": %s",
+				   hook->address, reason),
+			  "probe a line or an instruction next to it");
+}
+
+struct error *hook_give_up(const struct hook *hook, const char *reason, struct notifier *notifier)
 {
 	FOR_EACH(step, &hook->steps) {
 		struct probe *probe = step->plan   ? step->plan->probe
 				      : step->call ? step->call->probe
 						   : NULL;
 
-		if (!probe)
+		/* What stops a kretprobe has stopped the kprobe at the same address. */
+		if (!probe || (hook->kind == HOOK_TRAMPOLINE && module_kernel(hook->module)))
 			continue;
 		if ((step->kind == STEP_RUN || step->kind == STEP_ENTER) &&
 		    --probe->site_count == 0 && !probe->spec->point.has_wildcards)
-			return error_hint(error_at(probe->spec->point.span,
-						   "cannot probe the instruction at 0x%" PRIx64
-						   ": %s",
-						   hook->address, reason),
-					  "probe a line or an instruction next to it");
-		notice(planner->options->notifier, NOTICE_WARNING,
-		       "%s will miss what passes 0x%" PRIx64 " in %s: %s", probe->name,
-		       hook->address, module_path(hook->module), reason);
+			return refuse(probe, hook, reason);
+		notice(notifier, NOTICE_WARNING, "%s will miss what passes 0x%" PRIx64 " in %s: %s",
+		       probe->name, hook->address, module_path(hook->module), reason);
 	}
 	return NULL;
 }
@@ -152,7 +160,7 @@ struct error *planner_place_hooks(struct planner *planner)
 		if (next && next->address == hook->address)
 			join_hooks(planner, hook, next);
 		else if (obstacle)
-			TRY(give_up(planner, hook, obstacle));
+			TRY(hook_give_up(hook, obstacle, planner->options->notifier));
 		else
 			hooks->items[kept++] = hook;
 	}

@@ -42,7 +42,7 @@ static const char *point_name(struct arena *arena, const struct point_spec *poin
 		point->function && !point->has_wildcards ? point->function : site->function;
 
 	if (point->kind == POINT_TRACEPOINT)
-		return arena_format(arena, "%s:%s", point->provider, function);
+		return site->function;
 	if (!function)
 		return arena_format(arena, "abs_%" PRIx64, site->address);
 	if (point->kind == POINT_RELATIVE_LINE && point->line)
@@ -164,7 +164,12 @@ static struct error *function_to_follow(struct job *job, const struct site *site
 					const struct function **function)
 {
 	*function = planner_function_at(job->planner, site->module, site->address);
-	if (!*function || !(*function)->code)
+	if (module_kernel(site->module) && job->spec->point.kind == POINT_TIMEOUT)
+		return error_hint(error_at(job->spec->point.detail_span,
+					   "%%timeout does not work in the kernel, where a missed "
+					   "return would pass for a call that hangs"),
+				  "find slow calls with %%return if $duration > TIME");
+	if (!*function || (!(*function)->code && !module_kernel(site->module)))
 		return error_hint(
 			error_at(job->spec->point.span, "cannot find the exits of %s: %s",
 				 site->function ? site->function : "this function",

@@ -69,7 +69,7 @@ void plan_drop_entry(struct planner *planner, struct plan *plan);
 struct function {
 	struct module *module;
 	struct function_extent extent;
-	struct code *code;   /* NULL if it cannot be decoded */
+	struct code *code;   /* NULL in the kernel, or if it cannot be decoded */
 	const char *problem; /* and then, why */
 	bool is_go;
 };

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "code/code.h"
+#include "module/kernel_image.h"
 #include "resolve/site_search.h"
 
 void site_add(struct site_search *search, struct site site)
@@ -35,7 +36,10 @@ static struct error *add_instruction(struct site_search *search,
 	struct error *error = NULL;
 	struct code *code = NULL;
 
-	if (address != extent->entry)
+	/* A kernel checks for itself, and has to where all that we have is its symbols. */
+	if (address != extent->entry &&
+	    (!module_kernel(search->module) ||
+	     object_bytes_at(module_object(search->module), address).size))
 		error = code_decode(module_object(search->module), extent->entry, &extent->ranges,
 				    &code)
 				?: code_check_boundary(code, address);
@@ -137,6 +141,23 @@ static struct error *add_markers(struct site_search *search)
 	return NULL;
 }
 
+static void add_tracepoints(struct site_search *search)
+{
+	const struct kernel_image *kernel = module_kernel(search->module);
+	const struct point_spec *point = search->point;
+
+	if (!kernel)
+		return;
+	FOR_EACH(tracepoint, &kernel->tracepoints)
+		if (tracepoint_matches(tracepoint, point->provider, point->function))
+			site_add(search,
+				 (struct site){ .kind = SITE_INSTRUCTION,
+						.address = tracepoint->id,
+						.function = arena_format(search->arena, "%s:%s",
+									 tracepoint->group,
+									 tracepoint->name) });
+}
+
 static struct error *add_function_sites(struct site_search *search)
 {
 	const struct point_spec *point = search->point;
@@ -156,6 +177,7 @@ static struct error *add_sites(struct site_search *search)
 	case POINT_MARKER:
 		return add_markers(search);
 	case POINT_TRACEPOINT:
+		add_tracepoints(search);
 		return NULL;
 	case POINT_LINE:
 	case POINT_RELATIVE_LINE:

@@ -155,7 +155,7 @@ static const char *obstacle_at(const struct translator *translator, const struct
 	struct tracefs_target *target = translator->target;
 
 	if (target->kind != TRACEFS_USER)
-		return target->kallsyms.size ? kernel_kprobe_obstacle(site->module, site->address)
+		return target->kallsyms.size ? kernel_hook_obstacle(site->module, site->address)
 					     : NULL;
 	return translator->options->existing ? uprobe_obstacle(target->arena, site) : NULL;
 }

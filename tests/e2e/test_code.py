@@ -81,8 +81,8 @@ class HandWritten(harness.TestCase):
             self.assertEqual((moved.hoisted, moved.stack_change, moved.condition),
                              (fixture.at["guarded_hoists"], change, condition))
 
-    def test_a_return_stays_after_a_result_a_store_or_a_join(self):
-        for name in ("late_result", "late_store", "joined"):
+    def test_a_return_stays_after_a_result_a_store_a_join_or_a_loop(self):
+        for name in ("late_result", "late_store", "joined", "looping"):
             (stayed,) = self.x86.show(name).exits
             self.assertEqual((stayed.hoisted, stayed.condition), (stayed.address, []), name)
 

@@ -1,0 +1,75 @@
+/* What differs in a hook on the kernel: it fires in every process, and the user's code is far off.
+ */
+#include "bpfgen/emitter.h"
+
+void emit_choose_process(struct emitter *emitter)
+{
+	uint32_t excluded = emitter->generator->environment->everyone_but;
+	struct assembler *code = emitter->code;
+	struct label is_wanted = asm_label(code);
+
+	if (!excluded && !emitter_in_kernel(emitter))
+		return;
+	emit_thread_ids(emitter);
+	asm_alu_constant(code, BPF_RSH, R0, 32);
+	if (excluded) {
+		asm_jump_if_constant(code, BPF_JNE, R0, excluded, is_wanted);
+	} else {
+		asm_store(code, 4, FRAME_POINTER, SLOT_READ, R0);
+		emit_map_call(emitter, BPF_FUNC_map_lookup_elem, MAP_TARGETS, FRAME_POINTER,
+			      SLOT_READ);
+		asm_jump_if_constant(code, BPF_JNE, R0, 0, is_wanted);
+	}
+	asm_return(code, 0);
+	asm_place(code, is_wanted);
+}
+
+void emit_kernel_address(struct emitter *emitter, uint64_t link_address, struct label failed)
+{
+	uint64_t address;
+	const char *reason = kernel_run_time_address(emitter->hook->module, link_address, &address);
+
+	if (reason) {
+		emit_reason(emitter, reason);
+		asm_jump(emitter->code, failed);
+		return;
+	}
+	asm_set(emitter->code, R0, address);
+}
+
+void emit_user_registers(struct emitter *emitter, enum bpf_register base, int64_t offset,
+			 uint32_t from, uint32_t size)
+{
+	struct assembler *code = emitter->code;
+
+	asm_call(code, BPF_FUNC_get_current_task_btf);
+	asm_move(code, R1, R0);
+	asm_call(code, BPF_FUNC_task_pt_regs);
+	asm_pointer(code, KEPT, R0, from);
+	asm_set(code, R2, size);
+	emit_try_read(emitter, SPACE_KERNEL, base, offset);
+}
+
+void emit_kernel_chain(struct emitter *emitter, uint32_t offset)
+{
+	const struct arch *arch = emitter->arch;
+	struct assembler *code = emitter->code;
+	struct label store = asm_label(code);
+
+	asm_move(code, R1, CONTEXT);
+	asm_pointer(code, R2, WORKSPACE, (int64_t)(offset + offsetof(struct kernel_chain, frames)));
+	asm_set(code, R3, KERNEL_CHAIN_LIMIT * WORD);
+	asm_set(code, R4, 0);
+	asm_call(code, BPF_FUNC_get_stack);
+	asm_store(code, WORD, WORKSPACE, (int64_t)(offset + offsetof(struct kernel_chain, size)),
+		  R0);
+	asm_store_constant(code, 4, WORKSPACE,
+			   (int64_t)(offset + offsetof(struct kernel_chain, has_returned)),
+			   emitter->hook->kind == HOOK_TRAMPOLINE);
+	asm_set(code, R0, 0);
+	if (!arch->call_pushes && emitter->step->once_per_call)
+		emit_register(emitter, arch->return_address, store);
+	asm_place(code, store);
+	asm_store(code, WORD, WORKSPACE, (int64_t)(offset + offsetof(struct kernel_chain, caller)),
+		  R0);
+}

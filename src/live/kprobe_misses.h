@@ -1,0 +1,19 @@
+/*
+ * How often a kprobe was missed: hit inside another's handler, or, for a kretprobe, with too many
+ * calls in progress. Before Linux 6.7 only probes defined in tracefs report that, and those would
+ * outlive a `kill -9`. So the counters are read from the kernel's memory, by way of its BTF.
+ */
+#pragma once
+
+#include "bpfgen/bpfgen.h"
+
+/* Start with `{ .program = -1 }`. */
+struct kprobe_reader {
+	int program;
+};
+
+/* `link` attaches a program to the kprobe. False if this kernel's structures are not as expected.
+ */
+bool kprobe_read_misses(struct kprobe_reader *reader, struct bpf_environment *environment, int link,
+			uint64_t *count);
+void kprobe_reader_close(struct kprobe_reader *reader);
