@@ -2,6 +2,14 @@
 # library, which the unit tests and the fuzzers link too.
 sources = []
 
+# embed.process('page.html') is a source that defines `const char page_html[]`.
+embed = generator(
+  find_program('python3'),
+  arguments: [meson.project_source_root() / 'tools/embed.py', '@INPUT@'],
+  output: '@PLAINNAME@.c',
+  capture: true,
+)
+
 foreach module : [
   'base',
   'arch',

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'archive.c',
   'commands.c',
   'convert.c',
   'diagnostics.c',
@@ -16,6 +17,7 @@ cli_sources = files(
   'probe_show.c',
   'probe_targets.c',
   'reading.c',
+  'report.c',
   'script.c',
   'trace.c',
   'tracing.c',

@@ -155,7 +155,7 @@ static struct error *open_replay(struct reading *reading, const struct reading_s
 				 struct notifier *notifier)
 {
 	const char *path = settings->path ?: default_path();
-	const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+	const char *name = reading->name = strcmp(path, "-") == 0 ? "standard input" : path;
 	struct stat status;
 
 	TRY(open_file(reading, path, name, settings->needs_file));
@@ -198,15 +198,26 @@ struct error *reading_open(struct reading *reading, struct reading_settings *set
 	return NULL;
 }
 
-struct error *reading_run(struct reading *reading, struct sink *sink)
+struct error *reading_replay(struct reading *reading, struct sink *sink)
 {
 	struct error *error = replay_run(reading->replay, &reading->options, sink);
 
 	sink_destroy(&sink);
-	if (!error && !reading->options.innermost_only)
+	return error;
+}
+
+void reading_explain_stacks(const struct reading *reading)
+{
+	if (!reading->options.innermost_only)
 		tracker_explain_ends(reading->options.tracker,
 				     replay_totals(reading->replay)->stack_ends);
-	return error;
+}
+
+struct error *reading_run(struct reading *reading, struct sink *sink)
+{
+	TRY(reading_replay(reading, sink));
+	reading_explain_stacks(reading);
+	return NULL;
 }
 
 void reading_close(struct reading *reading)

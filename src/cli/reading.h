@@ -27,6 +27,7 @@ extern const struct option_group reading_options, selection_options;
 	}
 
 struct reading {
+	const char *name; /* for messages */
 	struct replay *replay;
 	struct replay_options options; /* the command may add to these before it runs */
 
@@ -42,6 +43,10 @@ MUST_CHECK struct error *reading_open(struct reading *reading, struct reading_se
 
 /* Replays into the sink, which it destroys, and then says how many stacks are incomplete. */
 MUST_CHECK struct error *reading_run(struct reading *reading, struct sink *sink);
+
+/* The two halves of that, for a command that prints in between. */
+MUST_CHECK struct error *reading_replay(struct reading *reading, struct sink *sink);
+void reading_explain_stacks(const struct reading *reading);
 
 void reading_close(struct reading *reading);
 #define AUTO_READING CLEANUP(reading_close)

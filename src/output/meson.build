@@ -3,13 +3,18 @@ sources += files(
   'ctf_layout.c',
   'ctf_sink.c',
   'event_text.c',
+  'flame_graph.c',
   'flow.c',
   'json_sink.c',
   'number.c',
   'perfetto_sink.c',
   'pprof_sink.c',
+  'profile.c',
+  'profile_folded.c',
+  'profile_table.c',
   'script_sink.c',
   'summary_text.c',
   'text_sink.c',
   'value_text.c',
 )
+sources += embed.process('flame_graph.html')

@@ -1,0 +1,62 @@
+/*
+ * The page is flame_graph.html, with the profile put into it as JSON. No name from a recording
+ * appears anywhere else in it, and its script shows names only as text.
+ */
+#include "base/json.h"
+#include "output/profile_text.h"
+
+#define PLACEHOLDER "@PROFILE@"
+
+extern const char flame_graph_html[];
+
+static void add_functions(const struct profile *profile, struct json *json)
+{
+	static const char *const kinds[] = {
+		[FUNCTION_CODE] = "code",     [FUNCTION_INLINED] = "inlined",
+		[FUNCTION_KERNEL] = "kernel", [FUNCTION_EVENT] = "event",
+		[FUNCTION_THREAD] = "thread", [FUNCTION_CUT] = "cut",
+	};
+
+	json_open(json, '[');
+	FOR_EACH(function, &profile->functions) {
+		json_open(json, '[');
+		json_string(json, function->name);
+		json_string(json, function->module);
+		json_string(json, kinds[function->kind]);
+		json_close(json, ']');
+	}
+	json_close(json, ']');
+}
+
+/* Four numbers for each: its function, its parent, and its own samples and weight. */
+static struct error *write_nodes(const struct profile *profile, struct json *json,
+				 struct writer *writer)
+{
+	json_open(json, '[');
+	FOR_EACH(node, &profile->nodes) {
+		json_unsigned(json, node->function);
+		json_unsigned(json, node->parent);
+		json_unsigned(json, node->self.samples);
+		json_unsigned(json, node->self.weight);
+		TRY(writer_drain(writer));
+	}
+	json_close(json, ']');
+	return NULL;
+}
+
+struct error *profile_write_flame_graph(const struct profile *profile, const char *title,
+					const char *subtitle, struct writer *writer)
+{
+	const char *placeholder = strstr(flame_graph_html, PLACEHOLDER);
+	struct json json = { .text = &writer->buffer, .in_html = true };
+
+	text_add_bytes(json.text, flame_graph_html, (size_t)(placeholder - flame_graph_html));
+	json_open(&json, '{');
+	json_string(json_key(&json, "title"), title);
+	json_string(json_key(&json, "subtitle"), subtitle);
+	add_functions(profile, json_key(&json, "functions"));
+	TRY(write_nodes(profile, json_key(&json, "nodes"), writer));
+	json_close(&json, '}');
+	text_add(json.text, placeholder + strlen(PLACEHOLDER));
+	return NULL;
+}

@@ -1,0 +1,224 @@
+#include "output/profile.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "event/stack.h"
+
+struct profile_sink {
+	struct sink sink;
+	struct profile *profile;
+	struct text key;
+};
+
+/* The tables hold indexes, raised by one because NULL means none. */
+static void *as_value(size_t index)
+{
+	return (void *)(uintptr_t)(index + 1); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static uint32_t as_index(const void *value)
+{
+	return (uint32_t)((uintptr_t)value - 1);
+}
+
+static uint32_t intern_function(struct profile_sink *sink, struct profile_function function)
+{
+	struct profile *profile = sink->profile;
+	bool is_code = function.kind <= FUNCTION_KERNEL;
+	void **slot;
+
+	if (profile->options.names_only)
+		function.module = NULL;
+	sink->key.length = 0;
+	text_add_char(&sink->key, (char)(is_code ? FUNCTION_CODE : function.kind));
+	text_add_bytes(&sink->key, function.name, strlen(function.name) + 1);
+	text_add(&sink->key, function.module ?: "");
+	slot = table_slot(&profile->functions_by_name, sink->key.data, sink->key.length);
+	if (!*slot) {
+		*slot = as_value(profile->functions.count);
+		function.name = arena_string(&profile->arena, function.name);
+		function.module = arena_string(&profile->arena, function.module);
+		VECTOR_PUSH(&profile->functions, function);
+	} else if (function.kind == FUNCTION_CODE) {
+		profile->functions.items[as_index(*slot)].kind = FUNCTION_CODE;
+	}
+	return as_index(*slot);
+}
+
+static uint32_t describe_frame(struct profile_sink *sink, const struct frame *frame)
+{
+	const char *place = frame->module ? path_base_name(frame->module) : "unknown";
+	AUTO_FREE char *bracketed =
+		frame->function ? NULL : string_format(*place == '[' ? "%s" : "[%s]", place);
+
+	return intern_function(sink, (struct profile_function){
+					     .kind = frame->in_kernel ? FUNCTION_KERNEL
+						     : frame->inlined ? FUNCTION_INLINED
+								      : FUNCTION_CODE,
+					     .name = frame->function ?: bracketed,
+					     .module = frame->module,
+				     });
+}
+
+static uint32_t child_of(struct profile *profile, uint32_t parent, uint32_t function)
+{
+	void **slot = table_slot_number(&profile->children, (uint64_t)parent << 32 | function);
+
+	if (!*slot) {
+		*slot = as_value(profile->nodes.count);
+		VECTOR_PUSH(&profile->nodes,
+			    (struct profile_node){
+				    .function = function,
+				    .parent = parent,
+				    .next_sibling = profile->nodes.items[parent].first_child,
+			    });
+		profile->nodes.items[parent].first_child = as_index(*slot);
+	}
+	return as_index(*slot);
+}
+
+static uint32_t labelled_child(struct profile_sink *sink, uint32_t parent, enum function_kind kind,
+			       const char *name)
+{
+	return child_of(sink->profile, parent,
+			intern_function(sink, (struct profile_function){ kind, name, NULL }));
+}
+
+static uint32_t child_for_frame(struct profile_sink *sink, uint32_t parent,
+				const struct frame *frame)
+{
+	struct profile *profile = sink->profile;
+	uint32_t child;
+	void **slot;
+
+	if (profile->nodes.items[parent].last_frame == frame)
+		return profile->nodes.items[parent].last_child;
+	slot = table_slot_number(&profile->functions_by_frame, (uintptr_t)frame);
+	*slot = *slot ?: as_value(describe_frame(sink, frame));
+	child = child_of(profile, parent, as_index(*slot));
+	profile->nodes.items[parent].last_frame = frame;
+	profile->nodes.items[parent].last_child = child;
+	return child;
+}
+
+static void note_event_name(struct profile *profile, const char *name)
+{
+	FOR_EACH(known, &profile->event_names)
+		if (strcmp(*known, name) == 0)
+			return;
+	ARENA_PUSH(&profile->arena, &profile->event_names, arena_string(&profile->arena, name));
+}
+
+/* `cpu-clock` also chooses `cpu-clock:u`. */
+static bool is_chosen(const char *name, const char *wanted)
+{
+	return !wanted || (string_starts_with(name, wanted) && strchr(":/", name[strlen(wanted)]));
+}
+
+/* 0 for an event that is not kept. */
+static uint32_t tree_of(struct profile_sink *sink, const struct schema *schema)
+{
+	struct profile *profile = sink->profile;
+	void **slot = table_slot_number(&profile->trees_by_schema, (uintptr_t)schema);
+
+	if (*slot)
+		return as_index(*slot);
+	note_event_name(profile, schema->name);
+	*slot = as_value(is_chosen(schema->name, profile->options.event)
+				 ? labelled_child(sink, 0, FUNCTION_EVENT,
+						  profile->options.names_only ? "" : schema->name)
+				 : 0);
+	return as_index(*slot);
+}
+
+static struct error *add_event(struct sink *self, const struct event *event)
+{
+	struct profile_sink *sink = CONTAINER_OF(self, struct profile_sink, sink);
+	struct profile *profile = sink->profile;
+	const struct stack *stack = event->stack;
+	uint32_t node = tree_of(sink, event->schema);
+	struct tally *tally;
+
+	if (!node)
+		return NULL;
+	node = labelled_child(sink, node, FUNCTION_THREAD, event->comm);
+	if (!stack || !stack->count) {
+		node = labelled_child(sink, node, FUNCTION_CODE, event->schema->name);
+	} else {
+		/* A sample that was recorded with no stack has lost nothing. */
+		if (!profile->options.names_only && stack->end != STACK_COMPLETE &&
+		    (!event->recorded || event->recorded->has_call_chain))
+			node = labelled_child(sink, node, FUNCTION_CUT, stack_end_name(stack->end));
+		for (size_t i = stack->count; i-- > 0;)
+			node = child_for_frame(sink, node, stack->frames[i]);
+	}
+	tally = &profile->nodes.items[node].self;
+	tally->samples++;
+	tally->weight += MAX(event->period, 1);
+	return NULL;
+}
+
+static void destroy(struct sink *self)
+{
+	struct profile_sink *sink = CONTAINER_OF(self, struct profile_sink, sink);
+
+	text_free(&sink->key);
+	free(sink);
+}
+
+struct sink *profile_sink_create(struct profile *profile, const struct profile_options *options)
+{
+	struct profile_sink *sink = NEW(struct profile_sink);
+
+	*sink = (struct profile_sink){ { .event = add_event, .destroy = destroy },
+				       .profile = profile };
+	profile->options = *options;
+	VECTOR_PUSH(&profile->nodes, (struct profile_node){ 0 });
+	return &sink->sink;
+}
+
+void profile_free(struct profile *profile)
+{
+	vector_free(&profile->functions);
+	vector_free(&profile->nodes);
+	table_free(&profile->functions_by_name);
+	table_free(&profile->functions_by_frame);
+	table_free(&profile->trees_by_schema);
+	table_free(&profile->children);
+	arena_free(&profile->arena);
+}
+
+struct tally *profile_totals(const struct profile *profile)
+{
+	struct tally *totals = memory_allocate(profile->nodes.count, sizeof(*totals));
+
+	for (size_t i = profile->nodes.count; i-- > 1;) {
+		const struct profile_node *node = &profile->nodes.items[i];
+
+		totals[i].samples += node->self.samples;
+		totals[i].weight += node->self.weight;
+		totals[node->parent].samples += totals[i].samples;
+		totals[node->parent].weight += totals[i].weight;
+	}
+	return totals;
+}
+
+bool profile_walk_next(const struct profile *profile, struct profile_walk *walk)
+{
+	const struct profile_node *node = &profile->nodes.items[walk->node];
+
+	if (!walk->is_leaving && node->first_child) {
+		walk->node = node->first_child;
+		walk->depth++;
+	} else if (!walk->is_leaving) {
+		walk->is_leaving = true;
+	} else if (node->next_sibling) {
+		walk->node = node->next_sibling;
+		walk->is_leaving = false;
+	} else {
+		walk->node = node->parent;
+		walk->depth--;
+	}
+	return walk->node != walk->root;
+}
