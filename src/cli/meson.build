@@ -17,6 +17,7 @@ cli_sources = files(
   'probe_show.c',
   'probe_targets.c',
   'reading.c',
+  'record.c',
   'report.c',
   'script.c',
   'trace.c',

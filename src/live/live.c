@@ -17,6 +17,7 @@ enum {
 	BUFFER_SIZE = 8 << 20,
 	BUFFER_SIZE_WITH_STACKS = 64 << 20,
 	BUFFER_SIZE_WITHOUT_EVENTS = 64 << 10, /* no page is larger */
+	SAMPLE_DELAY = 2000000,	  /* for an earlier event of a probe to reach its ring */
 	READ_INTERVAL = 10000000, /* nanoseconds; hits do not wake us until the ring is filling */
 };
 
@@ -34,6 +35,7 @@ struct live {
 	struct ring ring;
 	struct receiver receiver;
 	struct timeouts timeouts;
+	struct sampler *sampler; /* may be NULL */
 };
 
 static uint64_t clock_now(void)
@@ -97,17 +99,20 @@ static struct error *open_receiver(struct live *live)
 {
 	const struct compilation *compilation = &live->compilation;
 	size_t largest_record = sizeof(struct stack_chunk);
+	bool names_sources = has_stacks(&live->blueprint);
 
 	FOR_EACH(plan, &live->blueprint.plans)
 		largest_record = MAX(largest_record, compilation->plan_layouts[(*plan)->id].size);
 	live->receiver.compilation = compilation;
 	live->receiver.aggregates =
 		aggregates_create(&live->loaded, (uint32_t)live->options.key_limit);
-	if (has_stacks(&live->blueprint))
-		live->receiver.tracker = tracker_create(
-			&(struct tracker_options){ .search = live->options.target.search,
-						   .no_inline = live->options.no_inline,
-						   .is_live = true });
+	/* The stacks of samples get their lines and inlined frames when the recording is read. */
+	if (names_sources || live->options.keeps_mappings)
+		live->receiver.tracker = tracker_create(&(struct tracker_options){
+			.search = live->options.target.search,
+			.no_inline = live->options.no_inline || !names_sources,
+			.no_lines = !names_sources,
+			.is_live = true });
 	return ring_open(&live->ring, live->loaded.maps.items[MAP_EVENTS],
 			 live->features.environment.ring_size, largest_record);
 }
@@ -126,6 +131,21 @@ static void watch_mappings(struct live *live)
 	mappings_add_wakeups(mappings, live->ring.wakeups);
 }
 
+static struct error *open_sampler(struct live *live)
+{
+	const struct live_options *options = &live->options;
+
+	live->sampler = sampler_create(&options->sampling, &live->receiver, options->buffer_size,
+				       options->stack_limit, options->event_limit);
+	if (live->lifetime.launch.pid)
+		TRY(sampler_watch(live->sampler, live->lifetime.launch.pid, true));
+	FOR_EACH(pid, &live->target.pids)
+		TRY(sampler_watch(live->sampler, *pid, false));
+	if (options->target.everyone)
+		TRY(sampler_watch(live->sampler, PERF_RINGS_EVERYONE, false));
+	return sampler_filter(live->sampler, &live->compilation.sample_filter, &live->loaded);
+}
+
 struct error *live_attach(struct live *live)
 {
 	/* The command's process is made first, so that it has none of our BPF objects or limits. */
@@ -134,6 +154,8 @@ struct error *live_attach(struct live *live)
 	TRY(open_receiver(live));
 	if (live->receiver.tracker)
 		watch_mappings(live);
+	if (live->options.sampling.frequency)
+		TRY(open_sampler(live));
 	timeouts_open(&live->timeouts, &live->loaded);
 	live->links = (struct links){ .loaded = &live->loaded,
 				      .features = &live->features,
@@ -147,15 +169,33 @@ struct error *live_attach(struct live *live)
 	return kernel_links_attach(&live->links);
 }
 
+struct mapping_source *live_mappings(struct live *live)
+{
+	live->receiver.mapping_source.find = receiver_find_mapping;
+	return &live->receiver.mapping_source;
+}
+
+/* Samples and events come in different rings, and go to the sink in time order. */
+static struct error *take_record(void *closure, struct bytes record)
+{
+	const struct record_header *header = (const void *)record.data;
+	struct live *live = closure;
+
+	if (live->sampler && header->id != RECORD_STACK_CHUNK)
+		TRY(sampler_drain(live->sampler, header->time));
+	return receiver_take(&live->receiver, record);
+}
+
 static struct error *drain(struct live *live)
 {
 	/* An event that is older than this is in the ring by now, even if its thread was preempted.
 	 */
-	uint64_t settled = clock_now() - NANOSECONDS_PER_SECOND;
+	uint64_t now = clock_now(), settled = now - NANOSECONDS_PER_SECOND;
 
 	if (live->receiver.mappings)
 		mappings_advance(live->receiver.mappings, 0);
-	TRY(ring_drain(&live->ring, receiver_take, &live->receiver));
+	TRY(ring_drain(&live->ring, take_record, live));
+	TRY(sampler_drain(live->sampler, now - SAMPLE_DELAY));
 	if (live->receiver.mappings)
 		mappings_advance(live->receiver.mappings, settled);
 	return NULL;
@@ -212,8 +252,11 @@ static void announce(const struct live *live)
 
 	FOR_EACH(probe, &live->blueprint.probes)
 		sites += (*probe)->site_count;
-	notice(live->options.plans.notifier, NOTICE_NOTE, "tracing %zu site%s; Ctrl-C ends it",
-	       sites, sites == 1 ? "" : "s");
+	if (!sites && live->sampler)
+		notice(live->options.plans.notifier, NOTICE_NOTE, "sampling; Ctrl-C ends it");
+	else
+		notice(live->options.plans.notifier, NOTICE_NOTE,
+		       "tracing %zu site%s; Ctrl-C ends it", sites, sites == 1 ? "" : "s");
 }
 
 struct error *live_run(struct live *live, struct sink *sink)
@@ -229,16 +272,18 @@ struct error *live_run(struct live *live, struct sink *sink)
 	else
 		announce(live);
 	if (!error)
-		error = trace(live);
+		error = sampler_start(live->sampler) ?: trace(live);
+	sampler_stop(live->sampler);
 	loaded_enable(&live->loaded, false);
 	kernel_links_count_misses(&live->links, misses);
 	links_close(&live->links);
 	TRY(error);
 	TRY(drain(live));
+	TRY(sampler_drain(live->sampler, UINT64_MAX));
 	TRY(aggregates_report(live->receiver.aggregates, sink, clock_now(), true));
 	if (live->receiver.tracker)
 		tracker_explain_ends(live->receiver.tracker, live->receiver.stack_ends);
-	return summary_report(&live->loaded, live->receiver.aggregates, misses, sink,
+	return summary_report(&live->loaded, live->receiver.aggregates, misses, live->sampler, sink,
 			      live->options.plans.notifier);
 }
 
@@ -261,6 +306,7 @@ void live_destroy(struct live **owner)
 	links_close(&live->links);
 	lifetime_close(&live->lifetime);
 	timeouts_close(&live->timeouts);
+	sampler_destroy(live->sampler);
 	receiver_free(&live->receiver);
 	aggregates_destroy(live->receiver.aggregates);
 	tracker_destroy(live->receiver.tracker);

@@ -3,11 +3,14 @@
 
 #include "base/text.h"
 #include "event/sink.h"
+#include "live/sampler.h"
 #include "live/target.h"
 
 struct live_options {
 	struct target_options target;
 	struct plan_options plans;
+	struct sampling_options sampling;
+	bool keeps_mappings; /* for live_mappings(), even where no event has a stack */
 
 	uint64_t buffer_size; /* bytes; 0 to suit the probes */
 	uint64_t stack_limit; /* bytes copied for one stack */
@@ -32,6 +35,9 @@ void live_dump(const struct live *live, struct text *text);
 
 /* Loads and attaches the programs. A command is ready to start, and has not. */
 MUST_CHECK struct error *live_attach(struct live *live);
+
+/* What was mapped at the event that the sink has been given, for a sink that records it. */
+struct mapping_source *live_mappings(struct live *live);
 
 /*
  * Traces until the target ends, a limit is reached or, with no command, a signal comes. Then it

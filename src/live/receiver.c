@@ -152,6 +152,17 @@ struct error *receiver_take(void *closure, struct bytes record)
 	return layout->plan->schema ? send_event(receiver, layout, &decoder, record.data) : NULL;
 }
 
+bool receiver_find_mapping(struct mapping_source *source, const struct event *event, int32_t pid,
+			   uint64_t address, struct mapping *mapping)
+{
+	struct receiver *receiver = CONTAINER_OF(source, struct receiver, mapping_source);
+
+	/* Unwinding has brought the tracker up to any event that has a stack. */
+	if (!event->stack && pid != TRACKER_KERNEL_PID)
+		mappings_prepare(receiver->mappings, event->time, pid, address);
+	return tracker_mapping_at(receiver->tracker, pid, address, mapping);
+}
+
 void receiver_free(struct receiver *receiver)
 {
 	TABLE_FOR_EACH(entry, &receiver->stack_copies)

@@ -3,12 +3,14 @@
 
 #include "live/aggregates.h"
 #include "live/mappings.h"
+#include "perfdata/side_band.h"
 
 struct receiver {
 	const struct compilation *compilation;
 	struct aggregates *aggregates;
 	struct tracker *tracker;   /* NULL if no plan has a stack */
 	struct mappings *mappings; /* likewise */
+	struct mapping_source mapping_source;
 	struct sink *sink;
 	uint64_t event_count;
 	uint64_t stack_ends[STACK_END_COUNT];
@@ -20,6 +22,10 @@ struct receiver {
 
 /* A ring_consumer. */
 MUST_CHECK struct error *receiver_take(void *receiver, struct bytes record);
+
+/* What mapping_source does. */
+bool receiver_find_mapping(struct mapping_source *source, const struct event *event, int32_t pid,
+			   uint64_t address, struct mapping *mapping);
 
 /* Frees what the receiver itself has gathered. */
 void receiver_free(struct receiver *receiver);

@@ -1,5 +1,6 @@
 #include "live/sampler.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
@@ -105,13 +106,21 @@ struct error *sampler_watch(struct sampler *sampler, int32_t pid, bool is_held)
 	return explain(sampler, perf_rings_add(&sampler->rings, pid));
 }
 
-struct error *sampler_filter(struct sampler *sampler, const struct loaded *loaded)
+struct error *sampler_filter(struct sampler *sampler, struct instructions *filter,
+			     const struct loaded *loaded)
 {
-	if (loaded->sample_filter < 0)
+	AUTO_CLOSE int program = -1;
+
+	if (!filter->count)
 		return NULL;
-	return error_context(
-		perf_rings_control(&sampler->rings, PERF_EVENT_IOC_SET_BPF, loaded->sample_filter),
-		"keeping samples within windows");
+	instructions_bind_maps(filter, loaded->maps.items);
+	program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "dwarftap", "Dual MIT/GPL", filter->items,
+				filter->count, NULL);
+	if (program < 0)
+		return explain_privilege(
+			error_system(errno, "the kernel refused the windows' filter"));
+	return error_context(perf_rings_control(&sampler->rings, PERF_EVENT_IOC_SET_BPF, program),
+			     "keeping samples within windows");
 }
 
 struct error *sampler_start(struct sampler *sampler)

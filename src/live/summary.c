@@ -39,13 +39,13 @@ static struct probe_summary summarize(const struct probe *probe, const struct to
 }
 
 struct error *summary_report(const struct loaded *loaded, const struct aggregates *aggregates,
-			     const struct misses *misses, struct sink *sink,
-			     struct notifier *notifier)
+			     const struct misses *misses, const struct sampler *sampler,
+			     struct sink *sink, struct notifier *notifier)
 {
 	const struct blueprint *blueprint = loaded->compilation->blueprint;
 	size_t count = blueprint->probes.count;
 	AUTO_FREE struct totals *totals = memory_allocate(count, sizeof(*totals));
-	AUTO_FREE struct probe_summary *probes = memory_allocate(count, sizeof(*probes));
+	AUTO_FREE struct probe_summary *probes = memory_allocate(count + 1, sizeof(*probes));
 
 	FOR_EACH(plan, &blueprint->plans) {
 		struct totals *of_probe = &totals[(*plan)->probe->index];
@@ -69,5 +69,7 @@ struct error *summary_report(const struct loaded *loaded, const struct aggregate
 			       "--max-keys), and %" PRIu64 " with an unavailable operand",
 			       probe->name, gaps.table_full, gaps.undecided);
 	}
+	if (sampler)
+		probes[count++] = sampler_summary(sampler, loaded, notifier);
 	return sink_summary(sink, &(struct summary){ probes, count });
 }

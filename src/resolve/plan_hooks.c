@@ -3,9 +3,17 @@
 
 #include <inttypes.h>
 
+/* Where one place both closes a window and opens the next, it does so in that order. */
+static bool closes_window(const struct step *step)
+{
+	return step->plan && step->plan->role == WINDOW_CLOSE;
+}
+
 static bool runs_before(const struct step *a, const struct step *b)
 {
-	return a->kind != b->kind ? a->kind < b->kind : a->depth < b->depth;
+	if (a->kind != b->kind)
+		return a->kind < b->kind;
+	return a->depth != b->depth ? a->depth < b->depth : closes_window(a) && !closes_window(b);
 }
 
 void planner_add_step(struct planner *planner, struct module *module, enum hook_kind kind,
