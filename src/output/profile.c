@@ -5,10 +5,21 @@
 #include "base/text.h"
 #include "event/stack.h"
 
+enum {
+	EDGE_CACHE_BITS = 14
+};
+
+/* Most stacks go where earlier ones went, so this spares them the tables. */
+struct cached_edge {
+	const struct frame *frame;
+	uint32_t parent, child;
+};
+
 struct profile_sink {
 	struct sink sink;
 	struct profile *profile;
 	struct text key;
+	struct cached_edge edges[1 << EDGE_CACHE_BITS];
 };
 
 /* The tables hold indexes, raised by one because NULL means none. */
@@ -89,17 +100,16 @@ static uint32_t child_for_frame(struct profile_sink *sink, uint32_t parent,
 				const struct frame *frame)
 {
 	struct profile *profile = sink->profile;
-	uint32_t child;
+	uint64_t hash = ((uintptr_t)frame + parent) * UINT64_C(0x9e3779b97f4a7c15);
+	struct cached_edge *edge = &sink->edges[hash >> (64 - EDGE_CACHE_BITS)];
 	void **slot;
 
-	if (profile->nodes.items[parent].last_frame == frame)
-		return profile->nodes.items[parent].last_child;
+	if (edge->frame == frame && edge->parent == parent)
+		return edge->child;
 	slot = table_slot_number(&profile->functions_by_frame, (uintptr_t)frame);
 	*slot = *slot ?: as_value(describe_frame(sink, frame));
-	child = child_of(profile, parent, as_index(*slot));
-	profile->nodes.items[parent].last_frame = frame;
-	profile->nodes.items[parent].last_child = child;
-	return child;
+	*edge = (struct cached_edge){ frame, parent, child_of(profile, parent, as_index(*slot)) };
+	return edge->child;
 }
 
 static void note_event_name(struct profile *profile, const char *name)
@@ -171,8 +181,8 @@ struct sink *profile_sink_create(struct profile *profile, const struct profile_o
 {
 	struct profile_sink *sink = NEW(struct profile_sink);
 
-	*sink = (struct profile_sink){ { .event = add_event, .destroy = destroy },
-				       .profile = profile };
+	sink->sink = (struct sink){ .event = add_event, .destroy = destroy };
+	sink->profile = profile;
 	profile->options = *options;
 	VECTOR_PUSH(&profile->nodes, (struct profile_node){ 0 });
 	return &sink->sink;

@@ -27,11 +27,6 @@ struct tally {
 struct profile_node {
 	uint32_t function, parent, first_child, next_sibling;
 	struct tally self;
-
-	/* The last child that a stack went on to, which the next stack is likely to go on to too.
-	 */
-	const struct frame *last_frame;
-	uint32_t last_child;
 };
 
 struct profile_options {

@@ -125,17 +125,13 @@ static void settle_stack_pointer(const struct guess *guess)
 	uint64_t *registers = guess->walk->registers;
 	const struct step *step =
 		&location_at(guess->subject, registers[arch->program_counter], false)->step;
+	uint64_t settled =
+		registers[arch->frame_pointer] -
+		(uint64_t)((int64_t)step->shortcut.frame_pointer_offset + step->cfa.offset);
 
-	if (step->kind != STEP_RULES || !step->is_plain || step->cfa.base != arch->stack_pointer)
-		return;
-	for (unsigned i = 0; i < step->rule_count; i++) {
-		uint64_t settled = registers[arch->frame_pointer] -
-				   (uint64_t)((int64_t)step->rules[i].offset + step->cfa.offset);
-
-		if (step->rules[i].number == arch->frame_pointer &&
-		    settled >= registers[arch->stack_pointer])
-			registers[arch->stack_pointer] = settled;
-	}
+	if (step->shortcut.frame_pointer_offset && step->cfa.base == arch->stack_pointer &&
+	    settled >= registers[arch->stack_pointer])
+		registers[arch->stack_pointer] = settled;
 }
 
 static bool guess_arm64(const struct guess *guess)

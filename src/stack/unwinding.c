@@ -3,7 +3,9 @@
 #include "stack/internal.h"
 
 enum {
-	DEPTH_LIMIT = 16384 /* more calls than any copy of a stack can hold, so in effect a loop */
+	DEPTH_LIMIT = 16384, /* more calls than any copy of a stack can hold, so in effect a loop */
+	/* A wrong step soon leads to a bad frame. One that this many good ones follow was right. */
+	DOUBT_DEPTH = 6,
 };
 
 static inline void add_frames(struct tracker *tracker, struct location *location)
@@ -52,19 +54,19 @@ struct unwinding {
 	struct subject subject;
 	struct walk walk;
 	struct location *location, *callee;
+	bool takes_shortcuts;
 
 	/* The last frame whose step was inferred or guessed, and the count of frames with it. */
 	const struct location *doubted;
 	size_t count_at_doubt;
+	unsigned depth, depth_at_doubt;
 };
 
 /* Whether the walk's new program counter is to be believed. If not, the stack ends without it. */
-static bool is_believable(const struct unwinding *unwinding)
+static bool is_believable(const struct unwinding *unwinding, const struct location *location)
 {
-	const struct location *location = unwinding->location;
-
 	if (location->step.kind == STEP_PLANTED)
-		return unwinding->doubted != unwinding->callee;
+		return unwinding->doubted != unwinding->location;
 	return location->file && location->step.kind != STEP_IMPOSSIBLE;
 }
 
@@ -79,41 +81,60 @@ static bool step_out(struct unwinding *unwinding, enum stack_end *end)
 			return false;
 		}
 		unwinding->doubted = location;
+		unwinding->depth_at_doubt = unwinding->depth;
 		unwinding->count_at_doubt = unwinding->subject.tracker->frames.count;
 	}
+	if (unwinding->takes_shortcuts && walk_take_shortcut(&unwinding->walk, step))
+		return true;
 	if (step->kind == STEP_RULES)
 		return walk_step(&unwinding->walk, step, location->load_bias, end);
 	*end = end_without_rules(location);
 	return guess_step(&unwinding->subject, location, unwinding->callee, &unwinding->walk);
 }
 
-/* A bad frame casts doubt on all that came of the last step that no table vouched for. */
-static enum stack_end finish(struct unwinding *unwinding, const struct location *last,
-			     enum stack_end end)
-{
-	if (end != STACK_BAD_FRAME || !unwinding->doubted)
-		return end_in(last, end);
-	unwinding->subject.tracker->frames.count = unwinding->count_at_doubt;
-	return end_in(unwinding->doubted, end_without_rules(unwinding->doubted));
-}
-
+/* Leaves `location` at the last frame that it added. */
 static enum stack_end climb(struct unwinding *unwinding)
 {
 	struct walk *walk = &unwinding->walk;
 	enum stack_end end;
 
-	for (unsigned depth = 1; depth < DEPTH_LIMIT; depth++) {
+	while (++unwinding->depth < DEPTH_LIMIT) {
+		struct location *caller;
+
 		if (!step_out(unwinding, &end))
-			return finish(unwinding, unwinding->location, end);
+			return end;
+		caller = location_at(&unwinding->subject,
+				     walk->registers[walk->arch->program_counter],
+				     walk->is_interrupted);
+		if (!is_believable(unwinding, caller))
+			return STACK_BAD_FRAME;
 		unwinding->callee = unwinding->location;
-		unwinding->location = location_at(&unwinding->subject,
-						  walk->registers[walk->arch->program_counter],
-						  walk->is_interrupted);
-		if (!is_believable(unwinding))
-			return finish(unwinding, unwinding->callee, STACK_BAD_FRAME);
-		add_frames(unwinding->subject.tracker, unwinding->location);
+		unwinding->location = caller;
+		add_frames(unwinding->subject.tracker, caller);
 	}
 	return STACK_DEPTH_LIMIT;
+}
+
+static enum stack_end unwind_from(const struct unwinding *start)
+{
+	struct tracker *tracker = start->subject.tracker;
+	size_t first_count = tracker->frames.count;
+	struct unwinding unwinding;
+	enum stack_end end = STACK_BAD_FRAME;
+
+	/* A frame that seems bad may only have needed a register that a shortcut forgot. */
+	for (unsigned attempt = 0; attempt < 2 && end == STACK_BAD_FRAME; attempt++) {
+		tracker->frames.count = first_count;
+		unwinding = *start;
+		unwinding.takes_shortcuts = attempt == 0;
+		end = climb(&unwinding);
+	}
+	if (end != STACK_BAD_FRAME || !unwinding.doubted ||
+	    unwinding.depth > unwinding.depth_at_doubt + DOUBT_DEPTH)
+		return end_in(unwinding.location, end);
+	/* A bad frame casts doubt on all that came of the last step that no table vouched for. */
+	tracker->frames.count = unwinding.count_at_doubt;
+	return end_in(unwinding.doubted, end_without_rules(unwinding.doubted));
 }
 
 static enum stack_end unwind_copy(const struct subject *subject, const struct snapshot *snapshot)
@@ -152,7 +173,7 @@ static enum stack_end unwind_copy(const struct subject *subject, const struct sn
 	if (first->place && module_arch(first->file->module) != arch)
 		return end_in(first, STACK_MISSING_FILE);
 	unwinding.location = first;
-	return climb(&unwinding);
+	return unwind_from(&unwinding);
 }
 
 /*

@@ -1,7 +1,5 @@
 #include "unwind/step.h"
 
-#include "arch/instruction.h"
-#include "base/cursor.h"
 #include "ir/dwarf_expression.h"
 #include "ir/interpret.h"
 
@@ -23,13 +21,35 @@ static struct step_rule compile_rule(const struct rule *rule, unsigned number, b
 	return compiled;
 }
 
+static bool is_in_frame(const struct rule *rule)
+{
+	return rule->kind == RULE_SAVED && rule->base == RULE_BASE_CFA && rule->offset < 0 &&
+	       rule->offset > INT32_MIN;
+}
+
+static struct shortcut shortcut_of(const struct frame_rules *rules, const struct arch *arch)
+{
+	const struct rule *target = &rules->registers[rules->return_column];
+	const struct rule *frame_pointer = &rules->registers[arch->frame_pointer];
+	struct shortcut shortcut = { .exists = true, .return_offset = (int32_t)target->offset };
+
+	if (rules->is_signal || rules->cfa.kind != RULE_VALUE || !is_in_frame(target) ||
+	    rules->registers[arch->stack_pointer].kind != RULE_SAME ||
+	    (frame_pointer->kind != RULE_SAME && !is_in_frame(frame_pointer)))
+		return (struct shortcut){ 0 };
+	shortcut.frame_pointer_offset = (int32_t)frame_pointer->offset;
+	for (unsigned number = 0; number < ARCH_REGISTER_LIMIT; number++)
+		if (rules->registers[number].kind != RULE_SAME && number != arch->frame_pointer)
+			shortcut.lost |= register_bit(number);
+	return shortcut;
+}
+
 struct step step_from_rules(const struct frame_rules *rules, const struct arch *arch,
 			    struct expr_builder *builder)
 {
 	struct dwarf_environment environment = { .builder = builder, .arch = arch };
 	struct step_rule compiled[ARCH_REGISTER_LIMIT];
 	struct step step = { .is_signal = rules->is_signal,
-			     .is_plain = true,
 			     .return_column = (uint8_t)rules->return_column };
 
 	if (rules->registers[rules->return_column].kind == RULE_UNDEFINED)
@@ -38,36 +58,19 @@ struct step step_from_rules(const struct frame_rules *rules, const struct arch *
 	if (step.cfa.kind == RULE_UNDEFINED)
 		return (struct step){ .kind = STEP_UNKNOWN };
 	for (unsigned number = 0; number < ARCH_REGISTER_LIMIT; number++) {
-		struct step_rule rule =
-			compile_rule(&rules->registers[number], number, false, &environment);
+		struct step_rule rule;
 
-		if (rule.kind == RULE_UNDEFINED) {
+		if (rules->registers[number].kind == RULE_SAME)
+			continue;
+		rule = compile_rule(&rules->registers[number], number, false, &environment);
+		if (rule.kind == RULE_UNDEFINED)
 			step.undefined |= register_bit(number);
-		} else if (rule.kind != RULE_SAME) {
+		else
 			compiled[step.rule_count++] = rule;
-			step.is_plain &= rule.kind == RULE_SAVED && rule.base == RULE_BASE_CFA &&
-					 number != arch->stack_pointer;
-		}
 	}
+	step.shortcut = shortcut_of(rules, arch);
 	step.rules = arena_copy(builder->arena, compiled, step.rule_count * sizeof(*compiled));
 	return step;
-}
-
-static inline bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
-{
-	uint64_t offset = address - walk->stack_start;
-	struct cursor cursor = cursor_over(walk->stack, walk->big_endian);
-
-	if (offset > cursor.size)
-		return false;
-	cursor.offset = offset;
-	*word = walk->arch->address_size == 8 ? cursor_u64(&cursor) : cursor_u32(&cursor);
-	return !cursor.failed;
-}
-
-bool walk_read(const struct walk *walk, uint64_t address, uint64_t *word)
-{
-	return read_word(walk, address, word);
 }
 
 static bool is_known(const struct walk *walk, unsigned number)
@@ -141,7 +144,7 @@ static struct outcome evaluate(const struct stepping *stepping, const struct ste
 		return outcome;
 	if (was_restored(stepping, rule, outcome.value))
 		return register_outcome(walk, rule->number, 0);
-	if (!read_word(walk, outcome.value, &outcome.value))
+	if (!walk_read(walk, outcome.value, &outcome.value))
 		outcome.status = OUTCOME_UNREADABLE;
 	return outcome;
 }
@@ -190,25 +193,6 @@ static bool restore_registers(struct walk *walk, const struct step *step, uint64
 	return true;
 }
 
-/* What nearly every frame needs, in a fraction of the time. False leaves the state as it was. */
-static bool restore_plainly(struct walk *walk, const struct step *step)
-{
-	uint64_t cfa = walk->registers[step->cfa.base] + (uint64_t)(int64_t)step->cfa.offset;
-	uint64_t words[ARCH_REGISTER_LIMIT];
-
-	if (!step->is_plain || step->cfa.kind != RULE_VALUE || !is_known(walk, step->cfa.base))
-		return false;
-	for (unsigned i = 0; i < step->rule_count; i++)
-		if (!read_word(walk, cfa + (uint64_t)(int64_t)step->rules[i].offset, &words[i]))
-			return false;
-	for (unsigned i = 0; i < step->rule_count; i++) {
-		walk->registers[step->rules[i].number] = words[i];
-		walk->known |= register_bit(step->rules[i].number);
-	}
-	walk->registers[walk->arch->stack_pointer] = cfa;
-	return true;
-}
-
 /* The system call has given 0, and its second argument asked for a stack of the thread's own. */
 static bool is_new_thread(const struct walk *walk)
 {
@@ -229,8 +213,7 @@ bool walk_step(struct walk *walk, const struct step *step, uint64_t load_bias, e
 		*end = STACK_COMPLETE;
 		return false;
 	}
-	if ((walk->is_interrupted || !restore_plainly(walk, step)) &&
-	    !restore_registers(walk, step, load_bias, end))
+	if (!restore_registers(walk, step, load_bias, end))
 		return false;
 	walk->known &= ~step->undefined;
 	target = walk->registers[step->return_column] & walk->code_mask;

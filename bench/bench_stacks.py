@@ -1,0 +1,54 @@
+"""Reading a profile of a deep workload, against samply and perf, and at ten times its size."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from frame import DWARFTAP, Row, harness, measure
+
+SAMPLES = 20_000
+FREQUENCY = 10_000
+
+
+def record(path: Path, samples: int) -> int:
+    """Gives how many samples there are in the end."""
+    subprocess.run(["perf", "record", "-q", "-N", "-e", "cpu-clock:u", "-F", str(FREQUENCY),
+                    "-m", "32M", "--call-graph", "dwarf", "-o", path, "--", *harness.python(),
+                    Path(__file__).with_name("deep.py"), str(samples / FREQUENCY)], check=True)
+    report = harness.dwarftap("report", "-i", path, "--no-inline", "--json", "--top", "1")
+    return int(json.loads(report.stdout.splitlines()[0])["samples"])
+
+
+def folded(path: Path) -> list[object]:
+    return [DWARFTAP, "report", "-i", path, "--folded", "--no-inline"]
+
+
+def rows() -> Iterator[Row]:
+    harness.require_tool("perf")
+    with tempfile.TemporaryDirectory() as scratch:
+        small, large = Path(scratch) / "small.data", Path(scratch) / "large.data"
+        count = record(small, SAMPLES)
+        name = f"report --folded --no-inline, {count:,} samples"
+        ours = measure(folded(small), runs=7)
+        if shutil.which("samply"):
+            samply = measure(["samply", "import", "--save-only", "-o",
+                              Path(scratch) / "profile.json", small], runs=7)
+            yield Row(name, "s", ours.cpu, "samply import", samply.cpu, 1 / 3)
+        else:
+            print("samply is not on PATH, so its row is missing. conda-forge has it.\n")
+        yield Row(name, "s", ours.cpu, "cat", measure(["cat", small], runs=7).cpu)
+        yield Row("its memory", "MB", ours.megabytes, target=64)
+
+        script = measure([DWARFTAP, "script", "-i", small])
+        perf = measure(["perf", "script", "-i", small], runs=1)
+        yield Row("script, with inlined frames", "s", script.cpu, "perf script", perf.cpu, 1 / 20)
+        yield Row("its memory", "MB", script.megabytes, "perf script", perf.megabytes)
+
+        scale = record(large, 10 * SAMPLES) / count
+        larger = measure(folded(large))
+        yield Row(f"report, on {scale:.1f} times the samples", "s", larger.cpu,
+                  "on the first", ours.cpu, scale)
+        yield Row("its memory", "MB", larger.megabytes, "on the first", ours.megabytes, 1.1)
