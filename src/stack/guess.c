@@ -123,13 +123,13 @@ static void settle_stack_pointer(const struct guess *guess)
 {
 	const struct arch *arch = guess->arch;
 	uint64_t *registers = guess->walk->registers;
-	const struct step *step =
-		&location_at(guess->subject, registers[arch->program_counter], false)->step;
-	uint64_t settled =
-		registers[arch->frame_pointer] -
-		(uint64_t)((int64_t)step->shortcut.frame_pointer_offset + step->cfa.offset);
+	const struct shortcut *layout =
+		&location_at(guess->subject, registers[arch->program_counter], false)
+			 ->step.shortcut;
+	uint64_t settled = registers[arch->frame_pointer] + layout->frame_pointer_depth -
+			   (uint64_t)(int64_t)layout->cfa_offset;
 
-	if (step->shortcut.frame_pointer_offset && step->cfa.base == arch->stack_pointer &&
+	if (layout->frame_pointer_depth && !layout->is_from_frame_pointer &&
 	    settled >= registers[arch->stack_pointer])
 		registers[arch->stack_pointer] = settled;
 }

@@ -3,7 +3,7 @@
 #include "stack/internal.h"
 
 enum {
-	DEPTH_LIMIT = 16384, /* more calls than any copy of a stack can hold, so in effect a loop */
+	EMPTY_FRAME_LIMIT = 64, /* frames that take no stack: interrupted leaves, and the last */
 	/* A wrong step soon leads to a bad frame. One that this many good ones follow was right. */
 	DOUBT_DEPTH = 6,
 };
@@ -84,23 +84,96 @@ static bool step_out(struct unwinding *unwinding, enum stack_end *end)
 		unwinding->depth_at_doubt = unwinding->depth;
 		unwinding->count_at_doubt = unwinding->subject.tracker->frames.count;
 	}
-	if (unwinding->takes_shortcuts && walk_take_shortcut(&unwinding->walk, step))
-		return true;
 	if (step->kind == STEP_RULES)
 		return walk_step(&unwinding->walk, step, location->load_bias, end);
 	*end = end_without_rules(location);
 	return guess_step(&unwinding->subject, location, unwinding->callee, &unwinding->walk);
 }
 
+static inline uint64_t word_at(const uint8_t *bytes, bool is_wide)
+{
+	uint64_t wide;
+	uint32_t narrow;
+
+	if (is_wide)
+		return *(uint64_t *)memcpy(&wide, bytes, sizeof(wide));
+	return *(uint32_t *)memcpy(&narrow, bytes, sizeof(narrow));
+}
+
+/*
+ * Where nearly all the time goes: climbs for as long as all is quite ordinary. It keeps only the
+ * stack and frame pointers, as offsets into the copy, and forgets the other registers.
+ */
+static void take_shortcuts(struct unwinding *unwinding)
+{
+	const struct subject subject = unwinding->subject;
+	struct walk *walk = &unwinding->walk;
+	const struct arch *arch = walk->arch;
+	const struct bytes copy = walk->stack;
+	const uint64_t start = walk->stack_start, code_mask = walk->code_mask;
+	const bool is_wide = arch->address_size == 8;
+	uint64_t top = walk->registers[arch->stack_pointer] - start;
+	uint64_t frame = walk->registers[arch->frame_pointer] - start;
+	struct location *location = unwinding->location, *callee = NULL;
+	unsigned depth = unwinding->depth;
+
+	for (; location->step.shortcut.exists && !location->step.is_inferred; depth++) {
+		const struct shortcut *shortcut = &location->step.shortcut;
+		uint64_t cfa = (shortcut->is_from_frame_pointer ? frame : top) +
+			       (uint64_t)(int64_t)shortcut->cfa_offset;
+		struct location *caller;
+
+		if (cfa <= top || cfa > copy.size ||
+		    cfa < MAX(shortcut->return_depth, shortcut->frame_pointer_depth))
+			break;
+		caller = location_at(&subject,
+				     word_at(copy.data + cfa - shortcut->return_depth, is_wide) &
+					     code_mask,
+				     false);
+		if (caller->step.kind != STEP_RULES)
+			break;
+		if (shortcut->frame_pointer_depth)
+			frame = word_at(copy.data + cfa - shortcut->frame_pointer_depth, is_wide) -
+				start;
+		top = cfa;
+		callee = location;
+		location = caller;
+		add_frames(subject.tracker, location);
+	}
+	if (!callee)
+		return;
+	walk->registers[arch->stack_pointer] = start + top;
+	walk->registers[arch->frame_pointer] = start + frame;
+	walk->registers[arch->program_counter] = location->address;
+	walk->known &= register_bit(arch->stack_pointer) | register_bit(arch->frame_pointer) |
+		       register_bit(arch->program_counter);
+	unwinding->location = location;
+	unwinding->callee = callee;
+	unwinding->depth = depth;
+}
+
+static bool can_take_shortcuts(const struct unwinding *unwinding)
+{
+	const struct walk *walk = &unwinding->walk;
+
+	return unwinding->takes_shortcuts && !walk->is_interrupted &&
+	       walk->big_endian == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) &&
+	       (walk->known & register_bit(walk->arch->frame_pointer));
+}
+
 /* Leaves `location` at the last frame that it added. */
 static enum stack_end climb(struct unwinding *unwinding)
 {
 	struct walk *walk = &unwinding->walk;
+	/* Only a walk that goes in circles finds more frames than the copy has words. */
+	size_t limit = walk->stack.size / walk->arch->address_size + EMPTY_FRAME_LIMIT;
 	enum stack_end end;
 
-	while (++unwinding->depth < DEPTH_LIMIT) {
+	while (++unwinding->depth < limit) {
 		struct location *caller;
 
+		if (can_take_shortcuts(unwinding))
+			take_shortcuts(unwinding);
 		if (!step_out(unwinding, &end))
 			return end;
 		caller = location_at(&unwinding->subject,

@@ -1,5 +1,7 @@
 #include "unwind/step.h"
 
+#include "arch/instruction.h"
+#include "base/cursor.h"
 #include "ir/dwarf_expression.h"
 #include "ir/interpret.h"
 
@@ -21,27 +23,30 @@ static struct step_rule compile_rule(const struct rule *rule, unsigned number, b
 	return compiled;
 }
 
-static bool is_in_frame(const struct rule *rule)
+static bool is_in_frame(const struct rule *rule, const struct arch *arch)
 {
-	return rule->kind == RULE_SAVED && rule->base == RULE_BASE_CFA && rule->offset < 0 &&
-	       rule->offset > INT32_MIN;
+	return rule->kind == RULE_SAVED && rule->base == RULE_BASE_CFA &&
+	       rule->offset <= -(int64_t)arch->address_size && rule->offset > INT32_MIN;
 }
 
 static struct shortcut shortcut_of(const struct frame_rules *rules, const struct arch *arch)
 {
 	const struct rule *target = &rules->registers[rules->return_column];
 	const struct rule *frame_pointer = &rules->registers[arch->frame_pointer];
-	struct shortcut shortcut = { .exists = true, .return_offset = (int32_t)target->offset };
+	const struct rule *cfa = &rules->cfa;
 
-	if (rules->is_signal || rules->cfa.kind != RULE_VALUE || !is_in_frame(target) ||
-	    rules->registers[arch->stack_pointer].kind != RULE_SAME ||
-	    (frame_pointer->kind != RULE_SAME && !is_in_frame(frame_pointer)))
+	if (rules->is_signal || cfa->kind != RULE_VALUE ||
+	    (cfa->base != arch->stack_pointer && cfa->base != arch->frame_pointer) ||
+	    rules->registers[arch->stack_pointer].kind != RULE_SAME || !is_in_frame(target, arch) ||
+	    (frame_pointer->kind != RULE_SAME && !is_in_frame(frame_pointer, arch)))
 		return (struct shortcut){ 0 };
-	shortcut.frame_pointer_offset = (int32_t)frame_pointer->offset;
-	for (unsigned number = 0; number < ARCH_REGISTER_LIMIT; number++)
-		if (rules->registers[number].kind != RULE_SAME && number != arch->frame_pointer)
-			shortcut.lost |= register_bit(number);
-	return shortcut;
+	return (struct shortcut){
+		.exists = true,
+		.is_from_frame_pointer = cfa->base == arch->frame_pointer,
+		.cfa_offset = (int32_t)cfa->offset,
+		.return_depth = (uint32_t)-target->offset,
+		.frame_pointer_depth = (uint32_t)-frame_pointer->offset,
+	};
 }
 
 struct step step_from_rules(const struct frame_rules *rules, const struct arch *arch,
@@ -71,6 +76,18 @@ struct step step_from_rules(const struct frame_rules *rules, const struct arch *
 	step.shortcut = shortcut_of(rules, arch);
 	step.rules = arena_copy(builder->arena, compiled, step.rule_count * sizeof(*compiled));
 	return step;
+}
+
+bool walk_read(const struct walk *walk, uint64_t address, uint64_t *word)
+{
+	uint64_t offset = address - walk->stack_start;
+	struct cursor cursor = cursor_over(walk->stack, walk->big_endian);
+
+	if (offset >= cursor.size || cursor.size - offset < walk->arch->address_size)
+		return false;
+	cursor.offset = offset;
+	*word = walk->arch->address_size == 8 ? cursor_u64(&cursor) : cursor_u32(&cursor);
+	return true;
 }
 
 static bool is_known(const struct walk *walk, unsigned number)

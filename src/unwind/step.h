@@ -1,8 +1,6 @@
 /* One step up a stack: rules in the compact form that is cached by address, and their use. */
 #pragma once
 
-#include "arch/instruction.h"
-#include "base/cursor.h"
 #include "event/stack.h"
 #include "ir/expr.h"
 #include "unwind/rules.h"
@@ -25,17 +23,19 @@ struct step_rule {
 /* All that nearly every frame needs: where the return address and the frame pointer are saved. */
 struct shortcut {
 	bool exists;
-	int32_t return_offset, frame_pointer_offset; /* from the CFA; the second is 0 if unsaved */
-	uint64_t lost;				     /* the registers that it does not restore */
+	bool is_from_frame_pointer; /* else the CFA is from the stack pointer */
+	int32_t cfa_offset;
+	/* How far below the CFA they are. The second is 0 if it is not saved. */
+	uint32_t return_depth, frame_pointer_depth;
 };
 
 struct step {
+	struct shortcut shortcut;
 	enum step_kind kind;
 	bool is_signal;	    /* the next frame was interrupted */
 	bool is_inferred;   /* no table vouches for the rules at this very address */
 	bool follows_clone; /* the rules are the parent's, and a new thread has no caller */
 	uint8_t return_column, rule_count;
-	struct shortcut shortcut;
 	struct step_rule cfa;
 	const struct step_rule *rules;
 	uint64_t undefined; /* the registers that no rule restores */
@@ -59,49 +59,10 @@ struct walk {
 };
 
 /* A word of the copied stack. If it is not in the copy, `word` stays as it is. */
-static inline __attribute__((always_inline)) bool walk_read(const struct walk *walk,
-							    uint64_t address, uint64_t *word)
-{
-	uint64_t offset = address - walk->stack_start;
-	struct cursor cursor = cursor_over(walk->stack, walk->big_endian);
-
-	if (offset >= cursor.size || cursor.size - offset < walk->arch->address_size)
-		return false;
-	cursor.offset = offset;
-	*word = walk->arch->address_size == 8 ? cursor_u64(&cursor) : cursor_u32(&cursor);
-	return true;
-}
+bool walk_read(const struct walk *walk, uint64_t address, uint64_t *word);
 
 /*
  * Turns the state into the caller's. If it cannot, `end` says why, and the state is spoilt.
  * `load_bias` is that of the frame's module.
  */
 bool walk_step(struct walk *walk, const struct step *step, uint64_t load_bias, enum stack_end *end);
-
-/*
- * The same, several times faster, but it forgets the other saved registers, which a rare frame
- * further up may need. False, with the state as it was, unless all is quite ordinary.
- */
-static inline bool walk_take_shortcut(struct walk *walk, const struct step *step)
-{
-	const struct shortcut *shortcut = &step->shortcut;
-	const struct arch *arch = walk->arch;
-	uint64_t *registers = walk->registers;
-	uint64_t cfa = registers[step->cfa.base] + (uint64_t)(int64_t)step->cfa.offset, target;
-
-	if (!shortcut->exists || walk->is_interrupted ||
-	    !(walk->known & register_bit(step->cfa.base)) ||
-	    cfa <= registers[arch->stack_pointer] ||
-	    !walk_read(walk, cfa + (uint64_t)(int64_t)shortcut->return_offset, &target) || !target)
-		return false;
-	if (shortcut->frame_pointer_offset) {
-		if (!walk_read(walk, cfa + (uint64_t)(int64_t)shortcut->frame_pointer_offset,
-			       &registers[arch->frame_pointer]))
-			return false;
-		walk->known |= register_bit(arch->frame_pointer);
-	}
-	walk->known &= ~shortcut->lost;
-	registers[arch->stack_pointer] = cfa;
-	registers[arch->program_counter] = target & walk->code_mask;
-	return true;
-}
