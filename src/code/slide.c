@@ -158,8 +158,7 @@ static bool try_hoist(struct code *code, const struct line *to, int64_t stack_ch
 void code_hoist(struct code *code, struct expr_builder *builder, uint64_t registers,
 		struct transfer *exit)
 {
-	uint64_t from = exit->address;
-	struct line *line = code_line_covering(code, from);
+	struct line *line = code_line_covering(code, exit->address);
 	int64_t stack_change = 0;
 	bool must_move;
 
@@ -171,7 +170,7 @@ void code_hoist(struct code *code, struct expr_builder *builder, uint64_t regist
 
 		if (instruction->is_conditional) {
 			if (instruction->is_emulated && !is_in_loop(code, instruction->address) &&
-			    try_hoist(code, line, stack_change, from, exit))
+			    try_hoist(code, line, stack_change, exit))
 				exit->condition = expr_binary_constant(
 					builder, EXPR_EQUAL,
 					code_branch_condition(code, builder, instruction->address),
@@ -181,7 +180,7 @@ void code_hoist(struct code *code, struct expr_builder *builder, uint64_t regist
 		if (!cross_backwards(code, instruction, registers, &stack_change))
 			return;
 		if ((instruction->is_emulated || must_move) &&
-		    try_hoist(code, line, stack_change, from, exit))
+		    try_hoist(code, line, stack_change, exit))
 			return;
 	}
 }

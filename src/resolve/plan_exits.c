@@ -157,7 +157,8 @@ static void follow_jump(struct follower *follower, const struct followed *in,
 
 /*
  * A return instruction is slow to probe, so its step may move back to one that is not. That could
- * put it before another probe's, or show a stack from too early, so it is only for a lone probe.
+ * put it before another probe's, or show a stack from too early, so it is only for a lone probe,
+ * or for a return that cannot be probed at all, such as arm64's retaa.
  */
 static void add_return(struct follower *follower, const struct followed *in,
 		       struct transfer way_out)
@@ -169,9 +170,10 @@ static void add_return(struct follower *follower, const struct followed *in,
 			     .plan = follower->plans->at_return,
 			     .is_own_exit = is_own(follower, in) };
 	uint64_t registers = step_registers(&step);
+	bool is_worth_moving = (planner->may_hoist && !step.plan->has_stack) ||
+			       code_uprobe_obstacle(in->function->code, way_out.address);
 
-	if (planner->may_hoist && !step.plan->has_stack && !(registers & moving) &&
-	    !in->function->is_go)
+	if (is_worth_moving && !(registers & moving) && !in->function->is_go)
 		code_hoist(in->function->code, &planner->builder, registers, &way_out);
 	step.address = way_out.address;
 	step.guard = way_out.condition;
