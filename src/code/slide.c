@@ -143,12 +143,16 @@ static bool is_in_loop(const struct code *code, uint64_t address)
 	return false;
 }
 
-static bool try_hoist(struct code *code, const struct line *to, int64_t stack_change, uint64_t from,
+static bool try_hoist(struct code *code, struct line *to, int64_t stack_change,
 		      struct transfer *exit)
 {
 	uint64_t address = to->instruction.address;
+	/* An indirect jump is made inside the frame, so none lands after the frame is given up. */
+	bool ends_frame = stack_change && instruction_end(&to->instruction) == exit->address;
 
-	if (code_uprobe_obstacle(code, address) || !is_straight(code, address, from, false))
+	if (code_uprobe_obstacle(code, address) ||
+	    (ends_frame ? passes_target(code, to, exit->address)
+			: !is_straight(code, address, exit->address, false)))
 		return false;
 	exit->address = address;
 	exit->stack_change = stack_change;

@@ -1,6 +1,7 @@
 #include "live/target.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -159,6 +160,28 @@ static struct error *no_such_module(struct target *target, const char *name)
 			  "a library that is not loaded yet is named by its path");
 }
 
+/* With -a, a short name means every file of that name that some process has mapped. */
+static void find_mapped_anywhere(struct target *target, const char *name,
+				 struct module_lists *lists)
+{
+	CLEANUP(globfree) glob_t folders = { 0 };
+	struct modules found = { 0 };
+
+	glob("/proc/[0-9]*", 0, NULL, &folders);
+	for (size_t i = 0; i < folders.gl_pathc; i++) {
+		int32_t pid = (int32_t)strtol(path_base_name(folders.gl_pathv[i]), NULL, 10);
+		struct process_mappings mappings = { 0 };
+		AUTO_ARENA struct arena arena = { 0 };
+
+		error_free(process_read_mappings(&arena, pid, &mappings));
+		FOR_EACH(mapping, &mappings)
+			if (mapping->inode && is_short_name(name, path_base_name(mapping->path)))
+				add_mapping(target, pid, mapping, &found);
+	}
+	FOR_EACH(module, &found)
+		ARENA_PUSH(&target->arena, lists, (struct modules){ module, 1, 1 });
+}
+
 static struct error *find_named(struct target *target, const char *name, struct module_lists *lists)
 {
 	struct modules list = { 0 };
@@ -172,6 +195,8 @@ static struct error *find_named(struct target *target, const char *name, struct 
 		if (list.count)
 			ARENA_PUSH(&target->arena, lists, list);
 	}
+	if (target->options.everyone && !strchr(name, '/'))
+		find_mapped_anywhere(target, name, lists);
 	if (lists->count)
 		return NULL;
 	if (!strchr(name, '/') && access(name, F_OK) < 0)
