@@ -107,14 +107,6 @@ static void add_place(struct probe_run *run, struct text *text, const struct def
 	text_add(text, suffix);
 }
 
-static int compare_events(const void *left, const void *right)
-{
-	const struct definition *a = left, *b = right;
-
-	return COMPARE(a->is_user, b->is_user) ?: COMPARE(a->is_return, b->is_return) ?:
-	       strcmp(a->group, b->group) ?: strcmp(a->name, b->name) ?: strcmp(a->place, b->place);
-}
-
 struct error *probe_list(struct probe_run *run)
 {
 	struct text *text = &run->output->buffer;
@@ -125,7 +117,6 @@ struct error *probe_list(struct probe_run *run)
 	TRY(name_filter_parse(run->arena, run->list, &filter));
 	TRY(tracefs_open(&root));
 	TRY(probe_events_list(root, run->arena, &events));
-	VECTOR_SORT(&events, compare_events);
 	FOR_EACH(event, &events) {
 		const char *container = target_of(run->arena, event).name;
 

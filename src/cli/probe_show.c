@@ -86,10 +86,21 @@ static void add_type(struct text *text, const struct type *type)
 	}
 }
 
+static void add_site(struct text *text, const struct site *site)
+{
+	struct symbols *symbols = module_symbols(site->module);
+	const struct symbol *symbol = symbols_at(symbols, site->address);
+	const char *name = symbol ? symbols_source_name(symbols, symbol) : "0";
+
+	text_add(text, "\t@<");
+	/* The symbol may be one of the function's aliases. */
+	terminal_add(text, site->kind == SITE_ENTRY && site->function ? site->function : name);
+	text_format(text, "+%" PRIu64 ">\n", site->address - (symbol ? symbol->address : 0));
+}
+
 static struct error *add_variables(struct probe_run *run, struct tracefs_target *target,
 				   const struct site *site, const struct name_filter *filter)
 {
-	const struct symbol *symbol = symbols_at(module_symbols(site->module), site->address);
 	struct text *text = &run->output->buffer;
 	struct variables variables = { 0 };
 	struct strings lines = { 0 };
@@ -108,10 +119,7 @@ static struct error *add_variables(struct probe_run *run, struct tracefs_target 
 		terminal_add(&line, variable->name);
 		ARENA_PUSH(run->arena, &lines, arena_string(run->arena, text_string(&line)));
 	}
-	text_add(text, "\t@<");
-	terminal_add(text,
-		     symbol ? symbols_source_name(module_symbols(site->module), symbol) : "0");
-	text_format(text, "+%" PRIu64 ">\n", site->address - (symbol ? symbol->address : 0));
+	add_site(text, site);
 	add_sorted(text, "\t\t", &lines);
 	text_add(text, lines.count ? "" : "\t\t(No matched variables)\n");
 	return NULL;

@@ -90,8 +90,13 @@ static void read_block(struct arena *arena, struct scope *scope, Dwarf_Die *bloc
 	list_variables(block, &concrete);
 	if (origin.addr != block->addr)
 		list_variables(&origin, &abstract);
-	FOR_EACH(die, &concrete)
-		*table_slot_number(&copies, (uintptr_t)die_abstract(die).addr) = die;
+	FOR_EACH(die, &concrete) {
+		void **copy = table_slot_number(&copies, (uintptr_t)die_abstract(die).addr);
+
+		/* Where gcc has rejoined a function that it split, a parameter comes twice. */
+		if (!*copy || !dwarf_hasattr(*copy, DW_AT_location))
+			*copy = die;
+	}
 	FOR_EACH(die, &abstract) {
 		Dwarf_Die *copy = table_get_number(&copies, (uintptr_t)die->addr);
 

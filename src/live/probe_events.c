@@ -19,6 +19,14 @@ static bool is_supported(int root, bool is_user)
 	return faccessat(root, file_of(is_user), F_OK, 0) == 0 || errno != ENOENT;
 }
 
+static int compare_events(const void *left, const void *right)
+{
+	const struct definition *a = left, *b = right;
+
+	return COMPARE(a->is_user, b->is_user) ?: COMPARE(a->is_return, b->is_return) ?:
+	       strcmp(a->group, b->group) ?: strcmp(a->name, b->name) ?: strcmp(a->place, b->place);
+}
+
 struct error *probe_events_list(int root, struct arena *arena, struct definitions *definitions)
 {
 	for (int is_user = 0; is_user <= 1; is_user++) {
@@ -29,6 +37,7 @@ struct error *probe_events_list(int root, struct arena *arena, struct definition
 		definitions_parse(arena, arena_string(arena, text_string(&lines)), is_user,
 				  definitions);
 	}
+	VECTOR_SORT(definitions, compare_events);
 	return NULL;
 }
 

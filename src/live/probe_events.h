@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "tracefs/definition.h"
 
-/* Appends the kernel's probes, then those of programs. They live in the arena. */
+/* Fills an empty vector in the arena, in the order in which perf lists them. */
 MUST_CHECK struct error *probe_events_list(int root, struct arena *arena,
 					   struct definitions *definitions);
 

@@ -248,6 +248,11 @@ static struct entry_facts *facts_of(struct dwarf_frame *frame)
 	return facts;
 }
 
+bool dwarf_entry_is_optimized(struct dwarf_frame *frame)
+{
+	return facts_of(frame)->is_optimized;
+}
+
 /* Whether the convention knows better than a location that is itself valid at the entry. */
 static bool prefers_convention(const struct entry_facts *facts, const struct location *location,
 			       const struct place *by_convention)

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "dwarf/attributes.h"
 #include "resolve/atoms.h"
+#include "resolve/dwarf_entry.h"
 #include "resolve/evaluate.h"
 #include "tracefs/fetch.h"
 
@@ -182,36 +182,19 @@ static struct error *add_all(struct translation *translation, const struct probe
 	return NULL;
 }
 
-static bool has_location_list(Dwarf_Die *die, unsigned depth)
-{
-	Dwarf_Attribute location;
-
-	if (dwarf_attr(die, DW_AT_location, &location))
-		return dwarf_whatform(&location) == DW_FORM_sec_offset ||
-		       dwarf_whatform(&location) == DW_FORM_loclistx ||
-		       dwarf_whatform(&location) == DW_FORM_data4;
-	if (depth > 0)
-		FOR_EACH_CHILD(child, die)
-	if (has_location_list(&child, depth - 1))
-		return true;
-	return false;
-}
-
-/* As perf decides it: no variable of the whole unit ever moves. */
 static bool is_unoptimized(const struct site *site)
 {
-	enum {
-		NESTING = 8
-	};
-	struct debuginfo *debuginfo = module_debuginfo(site->module);
-	AUTO_VECTOR struct dies scopes = { 0 };
+	AUTO_ARENA struct arena scratch = { 0 };
+	struct expr_builder builder = { .arena = &scratch };
+	struct dwarf_frame frame;
+	bool is_plain;
 
-	if (debuginfo)
-		debuginfo_scopes_at(debuginfo, site->address, &scopes);
-	FOR_EACH(scope, &scopes)
-		if (has_location_list(scope, NESTING))
-			return false;
-	return scopes.count > 0;
+	if (!module_debuginfo(site->module))
+		return false;
+	dwarf_frame_open(&frame, &builder, site);
+	is_plain = frame.point.function && !dwarf_entry_is_optimized(&frame);
+	expr_builder_free(&builder);
+	return is_plain;
 }
 
 static bool reads_registers(const struct syntax *raw)
@@ -222,6 +205,7 @@ static bool reads_registers(const struct syntax *raw)
 	       (raw->kind == SYNTAX_BUILTIN && strcasecmp(raw->name, "comm") != 0);
 }
 
+/* As perf does it, so that both put a probe of unoptimized code at the same instruction. */
 static bool skips_prologue(const struct tracefs_target *target, const struct probe_spec *probe,
 			   const struct site *site)
 {

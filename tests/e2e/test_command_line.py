@@ -1,0 +1,118 @@
+"""The frame around every command: options, help, messages, and the ends of output."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+
+import harness
+
+ORDERS = "probe/orders.c"
+
+
+def commands():
+    listing = harness.dwarftap("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
+    return [line.split()[0] for line in listing.splitlines()]
+
+
+def on_a_terminal(*arguments, **variables):
+    """What a mistake prints there."""
+    ours, theirs = pty.openpty()
+    environment = {"TERM": "xterm", **variables}
+    with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as screen:
+        harness.dwarftap(*arguments, status=2, stderr=screen, env=environment)
+        return terminal.read(4096).decode()
+
+
+class Help(harness.TestCase):
+    def test_every_command_starts_with_its_examples(self):
+        self.assertIn("trace", commands())
+        for command in commands():
+            with self.subTest(command):
+                page = harness.dwarftap(command, "--help").stdout
+                self.assertRegex(page, rf"^dwarftap {command}: .*\n\nExamples:\n  # .*\n  .*dwarftap")
+                self.assertEqual(page, harness.dwarftap("help", command).stdout)
+                options = re.findall(r"^  (-\w, |    )(--[\w-]+)", page, re.M)
+                names = [name for pair in options for name in pair if name.strip()]
+                self.assertEqual(len(names), len(set(names)))
+
+    def test_version(self):
+        self.assertRegex(harness.dwarftap("--version").stdout, r"^dwarftap \d+\.\d+\.\d+\n$")
+
+
+class Options(harness.TestCase):
+    def test_every_spelling_and_order(self):
+        program = harness.build(ORDERS)
+        for arguments in (["--json", "-x", program, "ship"], ["ship", f"-x{program}", "--json"],
+                          ["--output=-", "ship", "--json", "-x", program]):
+            record = json.loads(harness.dwarftap("funcs", *arguments).stdout)
+            self.assertEqual(record["name"], "ship")
+
+    def test_mistakes_name_their_cure(self):
+        for arguments, says in (
+                (["trcae"], "did you mean 'trace'?"), (["trace", "--jsno"], "'--json'?"),
+                (["trace", "-json"], "'--json'?"), (["trace", "f", "-p"], "needs an argument"),
+                (["trace", "--json=1"], "takes no argument"), (["trace", "-p", "sshd"], "pidof"),
+                (["trace", "-d", "5 minutes"], "10m"), (["trace", "--buffer", "big"], "64K"),
+                (["trace", "-n", "-1"], "whole number"), (["trace", "f", "--"], "no command"),
+                (["trace", "f"], "-p PID"), (["help", "a", "b"], "did not expect 'b'")):
+            with self.subTest(arguments):
+                result = harness.dwarftap(*arguments, status=2)
+                self.assertIn(says, result.stderr)
+                self.assertEqual(result.stdout, "")
+
+
+class Messages(harness.TestCase):
+    def mistake(self, probe):
+        return harness.dwarftap("trace", probe, "--", "true", status=2).stderr.splitlines()
+
+    def test_the_caret_is_under_the_word_whatever_comes_before(self):
+        self.assertEqual(self.mistake('f\t"日本\x1b"  é:strnig')[1:3],
+                         ['    f "日本\\x1b"  é:strnig',
+                          '                    ^^^^^^'])
+
+    def test_a_long_probe_is_cut_around_the_word(self):
+        _, source, carets, *_ = self.mistake("f " + "a " * 500 + "b:oops " + "c " * 500)
+        self.assertLess(len(source), 250)
+        self.assertEqual(source[carets.index("^"):len(carets)], "oops")
+
+    def test_colour_only_on_a_terminal_that_wants_it(self):
+        self.assertIn("\x1b[", on_a_terminal("trcae"))
+        self.assertNotIn("\x1b", on_a_terminal("trcae", NO_COLOR="1"))
+        self.assertNotIn("\x1b", harness.dwarftap("\x1b[2J", status=2).stderr)
+
+
+class Ends(harness.TestCase):
+    def test_a_closed_reader_ends_quietly(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with open(writer, "wb") as pipe:
+            result = harness.dwarftap("funcs", "-x", harness.build(ORDERS), stdout=pipe,
+                                      status=-signal.SIGPIPE)
+        self.assertEqual(result.stderr, "")
+
+    def test_a_full_disk_is_an_error(self):
+        result = harness.dwarftap("funcs", "-x", harness.build(ORDERS), "-o", "/dev/full", status=1)
+        self.assertIn("No space left", result.stderr)
+
+    def test_a_command_inherits_the_signals_that_it_would_have(self):
+        show = ["grep", "^Sig[IB]", "/proc/self/status"]
+        traced = harness.trace("libc!exit", command=[harness.private_copy("/bin/grep"), *show[1:]])
+        self.assertEqual(traced.process.stdout, subprocess.check_output(show, text=True))
+
+
+class ProbeFiles(harness.TestCase):
+    def test_a_file_from_windows(self):
+        path = self.scratch() / "my probes é.txt"
+        path.write_text("# orders\n\n\tship\tcount  # how many\nship%return $retval \n",
+                        encoding="utf-8-sig", newline="\r\n")
+        output = harness.trace("--probes", path, command=harness.build(ORDERS))
+        self.assertEqual(output.values, [{"count": 5}, {"$retval": 143}])
+
+    def test_a_mistake_names_its_line(self):
+        path = self.scratch() / "probes"
+        path.write_text("ship\nship if order->customer == \u201cada\u201d\n", encoding="utf-8")
+        result = harness.dwarftap("trace", "--probes", path, "--", "true", status=2)
+        self.assertIn(f"{path}:2: the probe has a curly quote", result.stderr)
