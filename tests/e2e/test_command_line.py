@@ -32,7 +32,7 @@ class Help(harness.TestCase):
         for command in commands():
             with self.subTest(command):
                 page = harness.dwarftap(command, "--help").stdout
-                self.assertRegex(page, rf"^dwarftap {command}: .*\n\nExamples:\n  # .*\n  .*dwarftap")
+                self.assertRegex(page, rf"^dwarftap {command}: .*\n\nExamples:\n  # .*\n  dwarf")
                 self.assertEqual(page, harness.dwarftap("help", command).stdout)
                 options = re.findall(r"^  (-\w, |    )(--[\w-]+)", page, re.M)
                 names = [name for pair in options for name in pair if name.strip()]

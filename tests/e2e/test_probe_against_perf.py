@@ -75,11 +75,11 @@ class Programs(Comparison):
                              "_IO_*", "xdr*", "__nss_*")
 
     def test_every_form_of_point_and_argument(self):
-        line = harness.line_of("probe/orders.c", "return ship")
-        probes = ["ship", "ship%return $retval", "ship+0", "main@orders.c:5", f"orders.c:{line}",
+        line = harness.line_of("probe/orders.c", "backlog.id = 18")
+        probes = ["ship", "ship%return $retval", "ship+0", "main@orders.c:4", f"orders.c:{line}",
                   "shi*", "ship;keep(*", "mine:named=ship", "ship $params", "ship %di +8(%di):u32",
                   "ship order->id order->customer:string order->sizes[1] order->code:string",
-                  "ship count:x n=count:u8 order->next->next order[1].id", "main:5 order.id"]
+                  "ship count:x n=count:u8 order->next->next order[1].id", "main:4 order.id"]
         for level in ("-O0", "-O2"):
             arguments = ["-x", harness.build("probe/orders.c", flags=(level,))]
             for probe in probes:
