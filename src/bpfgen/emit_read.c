@@ -137,6 +137,7 @@ void emit_load(struct emitter *emitter, const struct expr *node, struct label fa
 
 struct spans {
 	VECTOR_OF(struct prefetch);
+	uint32_t deepest; /* of the trees that will need slots too */
 };
 
 static void add_span(struct spans *spans, struct prefetch span)
@@ -156,8 +157,11 @@ static void add_span(struct spans *spans, struct prefetch span)
 }
 
 /* Only what is read on every hit is read ahead. */
-static bool note_load(void *spans, const struct expr *node)
+static bool note_load(void *closure, const struct expr *node)
 {
+	struct spans *spans = closure;
+
+	spans->deepest = MAX(spans->deepest, node->depth);
 	if (node->kind == EXPR_LOAD && span_of(node).start < span_of(node).end)
 		add_span(spans, span_of(node));
 	return node->kind != EXPR_CONDITIONAL && node->kind != EXPR_ENTRY;
@@ -228,7 +232,7 @@ void emit_prefetch(struct emitter *emitter, const struct layouts *layouts)
 			continue;
 		if (span->uses < 2 || span->space == SPACE_RECORD ||
 		    emitter->prefetch_count == PREFETCH_LIMIT ||
-		    slots_left(emitter) < SLOTS_AFTER_PREFETCH + 2 + buffer_size(span) / 8)
+		    slots_left(emitter) < SLOTS_AFTER_PREFETCH + 2 + spans.deepest / 4 + buffer_size(span) / 8)
 			continue;
 		flags = flags ? flags : slots_take(emitter, sizeof(uint64_t));
 		emit_one_prefetch(emitter, *span, flags);

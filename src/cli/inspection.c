@@ -9,7 +9,7 @@ static const struct option program_rows[] = {
 	  .help = "Leave inlined copies out" },
 };
 
-static const struct option_group program_options = OPTION_GROUP("Where to look", program_rows);
+const struct option_group program_options = OPTION_GROUP("Where to look", program_rows);
 
 const struct option_use inspection_options[] = {
 	{ &program_options, 0 },

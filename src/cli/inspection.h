@@ -13,6 +13,7 @@ struct inspection_settings {
 	struct output_settings output;
 };
 
+extern const struct option_group program_options;
 extern const struct option_use inspection_options[];
 
 struct inspection {

@@ -70,14 +70,17 @@ static const struct expr *shift_sticky(struct expr_builder *builder, const struc
 /* Moves the highest 1 of the significand, which is not above bit `top`, to that bit. */
 static struct unpacked normalize(struct expr_builder *builder, struct unpacked number, unsigned top)
 {
+	const struct expr *count = NUMBER(0);
+
+	/* Only the count is carried from step to step: eBPF has little room for values. */
 	for (unsigned power = 6; power-- > 0;) {
 		const struct expr *high =
-			RIGHT(number.significand, NUMBER(top + 1 - (1U << power)));
-		const struct expr *count = LEFT(LESS(high, NUMBER(1)), NUMBER(power));
+			RIGHT(LEFT(number.significand, count), NUMBER(top + 1 - (1U << power)));
 
-		number.significand = LEFT(number.significand, count);
-		number.exponent = SUBTRACT(number.exponent, count);
+		count = ADD(count, LEFT(LESS(high, NUMBER(1)), NUMBER(power)));
 	}
+	number.significand = LEFT(number.significand, count);
+	number.exponent = SUBTRACT(number.exponent, count);
 	return number;
 }
 

@@ -38,7 +38,7 @@ static void add_float(struct json *json, const struct value *value)
 
 static void add_items(struct json *json, const struct value *value)
 {
-	bool is_array = value->shape->kind == SHAPE_ARRAY;
+	bool is_array = value->shape->kind == SHAPE_ARRAY || value->shape->style == STYLE_TUPLE;
 
 	json_open(json, is_array ? '[' : '{');
 	for (size_t i = 0; i < value->count; i++)

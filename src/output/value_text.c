@@ -149,14 +149,18 @@ static void add_array(struct text *text, bool color, const struct value *array)
 
 static void add_struct(struct text *text, bool color, const struct value *value)
 {
-	text_add_char(text, '{');
+	bool is_tuple = value->shape->style == STYLE_TUPLE;
+
+	text_add_char(text, is_tuple ? '(' : '{');
 	for (size_t i = 0; i < value->count; i++) {
 		text_add(text, i ? ", " : "");
+		if (!is_tuple) {
 		terminal_paint(text, color, INK_VARIABLE, value->shape->members[i].name);
 		text_add(text, " = ");
+		}
 		value_text_add(text, color, &value->items[i]);
 	}
-	text_add_char(text, '}');
+	text_add_char(text, is_tuple ? ')' : '}');
 }
 
 static void add_variant(struct text *text, bool color, const struct value *value)

@@ -198,7 +198,7 @@ static const struct place *pass_aapcs64(struct allocator *allocator, const struc
 	return take_words(allocator, layout);
 }
 
-static const struct place *pass_go(struct allocator *allocator, const struct layout *layout)
+static const struct place *pass_by_field(struct allocator *allocator, const struct layout *layout)
 {
 	struct expr_builder *builder = allocator->abi->builder;
 	AUTO_VECTOR struct piece_list pieces = { 0 };
@@ -232,7 +232,7 @@ static const struct place *pass(struct allocator *allocator, const struct type *
 		[RULES_WORDS] = pass_words,
 		[RULES_EIGHTBYTES] = pass_eightbytes,
 		[RULES_AAPCS64] = pass_aapcs64,
-		[RULES_GO] = pass_go,
+		[RULES_GO] = pass_by_field,
 	};
 	struct layout layout;
 
@@ -246,6 +246,7 @@ static const struct place *pass(struct allocator *allocator, const struct type *
 enum result_class {
 	RESULT_UNKNOWN,
 	RESULT_REGISTERS,
+	RESULT_SCALARS, /* a register for each */
 	RESULT_FLOAT_REGISTER,
 	RESULT_MEMORY,
 };
@@ -279,49 +280,45 @@ static enum result_class classify_result(const struct convention *convention,
 }
 
 /*
- * Rust promises no convention. Its compiler has always returned a scalar, or a pair of them, in
- * registers, and what is larger than two words in memory.
+ * Rust promises no convention. Its compiler has always returned one scalar, or each of a pair, in a
+ * register; anything else that fits a word as that word; and in memory what exceeds two words.
  */
 static enum result_class classify_rust_result(const struct convention *convention,
-					      const struct layout *layout)
+					      struct layout *layout)
 {
 	unsigned word = convention->arch->address_size;
 
-	if (layout->size > 4ULL * word)
-		return RESULT_MEMORY;
-	if (layout->size > 2ULL * word)
-		return layout->has_wide_scalar ? RESULT_UNKNOWN : RESULT_MEMORY;
-	if (layout->has_array || layout->is_crowded)
-		return RESULT_UNKNOWN;
 	if (layout->is_scalar)
 		return classify_result(convention, layout);
-	if (has_class(layout, SCALAR_FLOAT))
+	if (word < 8 || (layout->has_wide_scalar && layout->size <= 4ULL * word))
 		return RESULT_UNKNOWN;
-	for (size_t i = 0; i < layout->count; i++)
-		if (layout->scalars[i].offset % word ||
-		    (layout->scalars[i].size != word && layout->scalars[i].offset > 0))
-			return RESULT_UNKNOWN;
-	return word == 8 ? RESULT_REGISTERS : RESULT_UNKNOWN;
+	if (layout->size > 2ULL * word)
+		return RESULT_MEMORY;
+	if (!layout_merge(layout))
+		return RESULT_UNKNOWN;
+	if (layout->count <= 2 && !layout->has_array)
+		return RESULT_SCALARS;
+	return layout->size <= word && !has_class(layout, SCALAR_FLOAT) ? RESULT_REGISTERS
+									: RESULT_UNKNOWN;
 }
 
-static enum result_class result_class_of(const struct abi *abi, const struct signature *signature)
+static enum result_class result_class_of(const struct abi *abi, const struct signature *signature, struct layout *layout)
 {
-	struct layout layout;
-
 	if (type_resolve(signature->result)->kind == TYPE_VOID ||
 	    abi->convention->rules == RULES_GO)
 		return RESULT_REGISTERS;
-	if (!layout_of(signature->result, &layout))
+	if (!layout_of(signature->result, layout))
 		return RESULT_UNKNOWN;
-	return (signature->language == LANGUAGE_RUST ? classify_rust_result
-						     : classify_result)(abi->convention, &layout);
+	if (signature->language == LANGUAGE_RUST)
+		return classify_rust_result(abi->convention, layout);
+	return classify_result(abi->convention, layout);
 }
 
 void abi_locate_parameters(const struct abi *abi, const struct signature *signature,
 			   const struct place **places)
 {
 	struct allocator allocator = start(abi, &abi->convention->arguments);
-	enum result_class result = result_class_of(abi, signature);
+	enum result_class result = result_class_of(abi, signature, &(struct layout){ 0 });
 	bool is_lost = result == RESULT_UNKNOWN && !abi->convention->has_result_register;
 
 	if (result == RESULT_MEMORY && !abi->convention->has_result_register)
@@ -370,8 +367,12 @@ const struct place *abi_locate_result(const struct abi *abi, const struct signat
 {
 	struct allocator allocator = start(abi, &abi->convention->results);
 	const struct place *place = NULL;
+	struct layout layout;
 
-	switch (result_class_of(abi, signature)) {
+	switch (result_class_of(abi, signature, &layout)) {
+	case RESULT_SCALARS:
+		place = pass_by_field(&allocator, &layout);
+		break;
 	case RESULT_REGISTERS:
 		place = abi->convention->rules == RULES_GO ? locate_go_results(abi, signature)
 							   : pass(&allocator, signature->result);

@@ -14,9 +14,11 @@ struct walk {
 
 static bool add_type(struct walk *walk, const struct type *type, uint64_t offset, unsigned depth);
 
-static bool add_scalar(struct layout *layout, enum scalar_class class, uint64_t offset,
-		       uint64_t size, uint64_t alignment)
+static bool add_scalar(struct layout *layout, struct scalar scalar, uint64_t alignment)
 {
+	uint64_t offset = scalar.offset, size = scalar.size;
+
+
 	if (size == 0 || offset > layout->size || size > layout->size - offset)
 		return false;
 	layout->alignment = MAX(layout->alignment, alignment);
@@ -25,7 +27,7 @@ static bool add_scalar(struct layout *layout, enum scalar_class class, uint64_t 
 	if (layout->count == ARRAY_LENGTH(layout->scalars))
 		layout->is_crowded = true;
 	else
-		layout->scalars[layout->count++] = (struct scalar){ class, offset, size };
+		layout->scalars[layout->count++] = scalar;
 	return true;
 }
 
@@ -36,8 +38,8 @@ static bool add_member(struct walk *walk, const struct member *member, uint64_t 
 	if (!member->bit_size)
 		return add_type(walk, member->type, offset, depth + 1);
 	walk->layout->alignment = MAX(walk->layout->alignment, type_size(member->type));
-	return add_scalar(walk->layout, SCALAR_INTEGER, offset,
-			  (member->bit_offset % 8 + member->bit_size + 7) / 8, 1);
+	return add_scalar(walk->layout, (struct scalar){SCALAR_INTEGER, offset,
+			  (member->bit_offset % 8 + member->bit_size + 7) / 8, NULL}, 1);
 }
 
 static bool add_record(struct walk *walk, const struct type *type, uint64_t offset, unsigned depth)
@@ -49,7 +51,7 @@ static bool add_record(struct walk *walk, const struct type *type, uint64_t offs
 		walk->layout->is_special = true;
 		return true;
 	}
-	if (body->tag.type && !add_member(walk, &body->tag, offset, depth))
+	if (body->tag.type && !add_scalar(walk->layout, (struct scalar){SCALAR_INTEGER, offset + body->tag.bit_offset / 8, type_size(body->tag.type), NULL}, 1))
 		return false;
 	FOR_EACH(variant, &body->variants)
 		if (!add_member(walk, &variant->member, offset, depth))
@@ -97,7 +99,7 @@ static bool add_type(struct walk *walk, const struct type *type, uint64_t offset
 		 type->kind != TYPE_REFERENCE)
 		return false;
 	/* The lowest bit of the size: i386's long double has 12 bytes. */
-	return add_scalar(layout, class, offset, size, size & -size);
+	return add_scalar(layout, (struct scalar){class, offset, size, type}, size & -size);
 }
 
 bool layout_of(const struct type *type, struct layout *layout)
@@ -108,4 +110,31 @@ bool layout_of(const struct type *type, struct layout *layout)
 				   .is_scalar = !type_is_record(type) || type->is_complex };
 	return layout->size <= SIZE_LIMIT &&
 	       (add_type(&(struct walk){ .layout = layout }, type, 0, 0) || layout->is_special);
+}
+
+static int compare_scalars(const void *left, const void *right)
+{
+	const struct scalar *a = left, *b = right;
+
+	return COMPARE(a->offset, b->offset) ?: COMPARE(!a->type, !b->type);
+}
+
+bool layout_merge(struct layout *layout)
+{
+	size_t kept = 0;
+
+	qsort(layout->scalars, layout->count, sizeof(struct scalar), compare_scalars);
+	for (size_t i = 0; i < layout->count; i++) {
+		const struct scalar *next = &layout->scalars[i];
+		const struct scalar *last = kept ? &layout->scalars[kept - 1] : NULL;
+
+		if (!last || next->offset >= last->offset + last->size)
+			layout->scalars[kept++] = *next;
+		else if (next->offset != last->offset || next->size != last->size ||
+			 (next->type && (next->type->kind != last->type->kind ||
+					 next->type->is_signed != last->type->is_signed)))
+			return false;
+	}
+	layout->count = kept;
+	return !layout->is_crowded;
 }

@@ -13,6 +13,7 @@ enum scalar_class {
 struct scalar {
 	enum scalar_class class;
 	uint64_t offset, size; /* in bytes; never empty, and inside the whole */
+	const struct type *type; /* NULL for the tag of an enum with data, and a bit field */
 };
 
 struct layout {
@@ -29,3 +30,9 @@ struct layout {
 
 /* False if some part of the type is not known. */
 bool layout_of(const struct type *type, struct layout *layout);
+
+/*
+ * Sorts the scalars, and leaves one of those that variants or a union have in the same place.
+ * False if some overlap in any other way, or differ in type.
+ */
+bool layout_merge(struct layout *layout);

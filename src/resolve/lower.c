@@ -4,6 +4,7 @@
 #include "resolve/atoms.h"
 #include "resolve/evaluate.h"
 #include "resolve/show.h"
+#include "resolve/variables.h"
 
 struct lowering *lowering_create(struct expr_builder *builder, const struct site *site,
 				 enum moment moment, const struct value_options *options)
@@ -82,15 +83,9 @@ struct error *lowering_list_variables(struct lowering *lowering,
 {
 	struct name_source *names = lowering_names(lowering);
 	struct variables all = { 0 };
-	struct error *error;
 
-	if (!names->list || !names->list(names, &all)) {
-		error = error_at(argument->span, "no debug info says what variables %s has",
-				 lowering->site.function ? lowering->site.function : "this code");
-		if (names->explain)
-			names->explain(names, "", false, error);
-		return error;
-	}
+	if (!names->list || !names->list(names, &all))
+		return variables_explain_none(&lowering->site, argument->span);
 	FOR_EACH(variable, &all)
 		if (variable->kind == VARIABLE_PARAMETER ||
 		    (argument->kind == ARGUMENT_VARS &&

@@ -311,7 +311,7 @@ static const struct capture *show_fields(struct show *show, struct capture captu
 			lowering, (struct shape){ capture.kind == CAPTURE_CHOICE ? SHAPE_VARIANT
 										 : SHAPE_STRUCT,
 						  type_to_string(lowering->arena, type),
-						  .count = fields->count, .members = members });
+						  .style = type_resolve(type)->is_tuple ? STYLE_TUPLE : STYLE_DECIMAL, .count = fields->count, .members = members });
 	return parent(lowering, capture, children.items, children.count);
 }
 

@@ -91,3 +91,13 @@ bool variables_at(struct arena *arena, const struct site *site,
 	expr_builder_free(&builder);
 	return is_described;
 }
+
+struct error *variables_explain_none(const struct site *site, struct span span)
+{
+	struct error *error = error_at(span, "no debug info says what variables %s has",
+				       site->function ? site->function : "this code");
+
+	if (module_debuginfo(site->module))
+		return error_hint(error, "was its source file compiled with -g?");
+	return module_explain_missing_debuginfo(site->module, error);
+}

@@ -27,3 +27,6 @@ struct listing_options {
  */
 bool variables_at(struct arena *arena, const struct site *site,
 		  const struct listing_options *options, struct listed_variables *variables);
+
+/* The error for such a site, with what to install or how to compile. */
+MUST_CHECK struct error *variables_explain_none(const struct site *site, struct span span);

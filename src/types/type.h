@@ -150,3 +150,7 @@ const struct type *type_pointer(struct arena *arena, const struct arch *arch,
 				const struct type *target);
 const struct type *type_array(struct arena *arena, const struct type *element, uint64_t count);
 const struct type *type_open_array(struct arena *arena, const struct type *element);
+
+/* The definition of a declared type whose layout its ABI fixes; else NULL. */
+const struct type *type_known_definition(struct arena *arena, const struct arch *arch,
+					 const struct type *declaration);

@@ -210,7 +210,7 @@ class Types(Scenarios):
         self.assertIn("debug info", self.refusal("inspect all", program))
 
     def refusal(self, probe, program=None):
-        return harness.trace(probe, command=program or build("types.c"), status=2).process.stderr
+        return harness.dwarftap("trace", probe, "--", program or build("types.c"), status=2).stderr
 
     def test_mistakes_are_explained(self):
         for expression, words in {
