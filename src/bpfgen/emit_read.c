@@ -232,7 +232,8 @@ void emit_prefetch(struct emitter *emitter, const struct layouts *layouts)
 			continue;
 		if (span->uses < 2 || span->space == SPACE_RECORD ||
 		    emitter->prefetch_count == PREFETCH_LIMIT ||
-		    slots_left(emitter) < SLOTS_AFTER_PREFETCH + 2 + spans.deepest / 4 + buffer_size(span) / 8)
+		    slots_left(emitter) <
+			    SLOTS_AFTER_PREFETCH + 2 + spans.deepest / 4 + buffer_size(span) / 8)
 			continue;
 		flags = flags ? flags : slots_take(emitter, sizeof(uint64_t));
 		emit_one_prefetch(emitter, *span, flags);

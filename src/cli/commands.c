@@ -6,7 +6,7 @@
 extern const struct command command_archive, command_report;
 extern const struct command command_record, command_trace;
 extern const struct command command_convert, command_probe;
-extern const struct command command_funcs, command_lines, command_help, command_script;
+extern const struct command command_funcs, command_lines, command_vars, command_help, command_script;
 
 const struct command *const commands[] = {
 	&command_trace,
@@ -17,6 +17,7 @@ const struct command *const commands[] = {
 	&command_archive,
 	&command_funcs,
 	&command_lines,
+	&command_vars,
 	&command_probe,
 	&command_help,
 	NULL,

@@ -22,4 +22,5 @@ cli_sources = files(
   'script.c',
   'trace.c',
   'tracing.c',
+  'vars.c',
 )

@@ -149,9 +149,9 @@ const struct command command_vars = {
 	.options =
 		(const struct option_use[]){
 			{ &program_options, offsetof(struct vars_settings, inspection) },
-{ &vars_options, 0 },
-{ &search_options, offsetof(struct vars_settings, inspection.search) },
-{ &output_options, offsetof(struct vars_settings, inspection.output) },
+			{ &vars_options, 0 },
+			{ &search_options, offsetof(struct vars_settings, inspection.search) },
+			{ &output_options, offsetof(struct vars_settings, inspection.output) },
 			{ 0 },
 		},
 	.minimum_operands = 1,

@@ -180,7 +180,8 @@ static void describe_record(struct dwarf_types *types, struct node *node)
 {
 	qualify_name(types, node);
 	node->type.is_declaration = dwarf_hasattr(&node->die, DW_AT_declaration);
-	node->type.is_tuple = node->type.language == LANGUAGE_RUST && node->type.name && node->type.name[0] == '(';
+	node->type.is_tuple = node->type.language == LANGUAGE_RUST && node->type.name &&
+			      node->type.name[0] == '(';
 }
 
 static void describe_derived(struct dwarf_types *types, struct node *node)
@@ -363,7 +364,8 @@ static const struct type *load_definition(struct type_source *source, const stru
 	if (node->definition)
 		return node->definition;
 	node->definition = type_known_definition(&types->arena, types->arch, type) ?: type;
-	if (node->definition == type && debuginfo_find_definition(types->debuginfo, &node->die, &die)) {
+	if (node->definition == type &&
+	    debuginfo_find_definition(types->debuginfo, &node->die, &die)) {
 		found = dwarf_type(types, &die);
 		node->definition = found->kind == type->kind ? found : type;
 	}

@@ -27,7 +27,7 @@ enum shape_style {
 	STYLE_HEX,
 	STYLE_CHARACTER,
 	STYLE_DURATION, /* nanoseconds */
-	STYLE_TUPLE, /* of a struct: its members go by position, and JSON has an array */
+	STYLE_TUPLE,	/* of a struct: its members go by position, and JSON has an array */
 };
 
 enum float_format {

@@ -87,8 +87,9 @@ const struct expr *expr_load(struct expr_builder *builder, enum address_space sp
 		const struct expr *high =
 			expr_load(builder, space, expr_offset(builder, address, low), size - low);
 
-		return expr_binary(builder, EXPR_OR, expr_load(builder, space, address, low),
-				   expr_binary_constant(builder, EXPR_SHIFT_LEFT, high, 8ULL * low));
+		return expr_binary(
+			builder, EXPR_OR, expr_load(builder, space, address, low),
+			expr_binary_constant(builder, EXPR_SHIFT_LEFT, high, 8ULL * low));
 	}
 	return intern(builder, (struct expr){ .kind = EXPR_LOAD,
 					      .operands = { address },

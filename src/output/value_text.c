@@ -155,8 +155,8 @@ static void add_struct(struct text *text, bool color, const struct value *value)
 	for (size_t i = 0; i < value->count; i++) {
 		text_add(text, i ? ", " : "");
 		if (!is_tuple) {
-		terminal_paint(text, color, INK_VARIABLE, value->shape->members[i].name);
-		text_add(text, " = ");
+			terminal_paint(text, color, INK_VARIABLE, value->shape->members[i].name);
+			text_add(text, " = ");
 		}
 		value_text_add(text, color, &value->items[i]);
 	}

@@ -302,7 +302,8 @@ static enum result_class classify_rust_result(const struct convention *conventio
 									: RESULT_UNKNOWN;
 }
 
-static enum result_class result_class_of(const struct abi *abi, const struct signature *signature, struct layout *layout)
+static enum result_class result_class_of(const struct abi *abi, const struct signature *signature,
+					 struct layout *layout)
 {
 	if (type_resolve(signature->result)->kind == TYPE_VOID ||
 	    abi->convention->rules == RULES_GO)

@@ -133,6 +133,31 @@ static size_t find_variable(struct dwarf_frame *frame, const char *name, Dwarf_D
 	return debuginfo_find_variable(debuginfo, name, near_die(frame), die);
 }
 
+/* Whoever probes FUNCTION+OFFSET need not know that something is inlined there. */
+static bool find_in_callers(struct dwarf_frame *frame, const char *name, struct variable *variable)
+{
+	struct debuginfo *debuginfo = frame->point.debuginfo;
+	AUTO_VECTOR struct dies scopes = { 0 };
+	struct site site = *frame->site;
+	struct dwarf_frame caller;
+
+	if (site.kind != SITE_INSTRUCTION || !frame->is_inlined)
+		return false;
+	debuginfo_scopes_of(debuginfo, &frame->copy, &scopes);
+	FOR_EACH(die, &scopes) {
+		if (dwarf_tag(die) != DW_TAG_inlined_subroutine &&
+		    die->addr != frame->function.addr)
+			continue;
+		site.scope = debuginfo_offset(debuginfo, die);
+		dwarf_frame_open(&caller, frame->point.builder, &site);
+		if (visible(&caller, name)) {
+			*variable = dwarf_frame_variable(&caller, visible(&caller, name));
+			return true;
+		}
+	}
+	return false;
+}
+
 static struct error *find_global(struct name_source *source, const char *name,
 				 struct variable *variable)
 {
@@ -151,7 +176,7 @@ static struct error *find_global(struct name_source *source, const char *name,
 		if (location.kind != LOCATION_STATIC)
 			variable->place =
 				place_unavailable(frame->point.builder, "not in scope here");
-	} else {
+	} else if (!find_in_callers(frame, name, variable)) {
 		find_global_enumerator(frame, name, variable);
 	}
 	return NULL;

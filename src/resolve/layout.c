@@ -18,7 +18,6 @@ static bool add_scalar(struct layout *layout, struct scalar scalar, uint64_t ali
 {
 	uint64_t offset = scalar.offset, size = scalar.size;
 
-
 	if (size == 0 || offset > layout->size || size > layout->size - offset)
 		return false;
 	layout->alignment = MAX(layout->alignment, alignment);
@@ -38,8 +37,11 @@ static bool add_member(struct walk *walk, const struct member *member, uint64_t 
 	if (!member->bit_size)
 		return add_type(walk, member->type, offset, depth + 1);
 	walk->layout->alignment = MAX(walk->layout->alignment, type_size(member->type));
-	return add_scalar(walk->layout, (struct scalar){SCALAR_INTEGER, offset,
-			  (member->bit_offset % 8 + member->bit_size + 7) / 8, NULL}, 1);
+	return add_scalar(walk->layout,
+			  (struct scalar){ SCALAR_INTEGER, offset,
+					   (member->bit_offset % 8 + member->bit_size + 7) / 8,
+					   NULL },
+			  1);
 }
 
 static bool add_record(struct walk *walk, const struct type *type, uint64_t offset, unsigned depth)
@@ -51,7 +53,11 @@ static bool add_record(struct walk *walk, const struct type *type, uint64_t offs
 		walk->layout->is_special = true;
 		return true;
 	}
-	if (body->tag.type && !add_scalar(walk->layout, (struct scalar){SCALAR_INTEGER, offset + body->tag.bit_offset / 8, type_size(body->tag.type), NULL}, 1))
+	if (body->tag.type &&
+	    !add_scalar(walk->layout,
+			(struct scalar){ SCALAR_INTEGER, offset + body->tag.bit_offset / 8,
+					 type_size(body->tag.type), NULL },
+			1))
 		return false;
 	FOR_EACH(variant, &body->variants)
 		if (!add_member(walk, &variant->member, offset, depth))
@@ -99,7 +105,7 @@ static bool add_type(struct walk *walk, const struct type *type, uint64_t offset
 		 type->kind != TYPE_REFERENCE)
 		return false;
 	/* The lowest bit of the size: i386's long double has 12 bytes. */
-	return add_scalar(layout, (struct scalar){class, offset, size, type}, size & -size);
+	return add_scalar(layout, (struct scalar){ class, offset, size, type }, size & -size);
 }
 
 bool layout_of(const struct type *type, struct layout *layout)

@@ -12,7 +12,7 @@ enum scalar_class {
 
 struct scalar {
 	enum scalar_class class;
-	uint64_t offset, size; /* in bytes; never empty, and inside the whole */
+	uint64_t offset, size;	 /* in bytes; never empty, and inside the whole */
 	const struct type *type; /* NULL for the tag of an enum with data, and a bit field */
 };
 

@@ -135,7 +135,7 @@ static uint64_t describe(struct lowering *lowering, const struct type *written, 
 	case TYPE_STRUCT:
 	case TYPE_UNION:
 		shape->kind = SHAPE_STRUCT;
- shape->style = type->is_tuple ? STYLE_TUPLE : STYLE_DECIMAL;
+		shape->style = type->is_tuple ? STYLE_TUPLE : STYLE_DECIMAL;
 		return describe_record(lowering, &operand, shape, depth);
 	default:
 		return 0;

@@ -308,10 +308,12 @@ static const struct capture *show_fields(struct show *show, struct capture captu
 	capture.shape = plain_shape(lowering, type);
 	if (!capture.shape)
 		capture.shape = shape_new(
-			lowering, (struct shape){ capture.kind == CAPTURE_CHOICE ? SHAPE_VARIANT
-										 : SHAPE_STRUCT,
-						  type_to_string(lowering->arena, type),
-						  .style = type_resolve(type)->is_tuple ? STYLE_TUPLE : STYLE_DECIMAL, .count = fields->count, .members = members });
+			lowering,
+			(struct shape){
+				capture.kind == CAPTURE_CHOICE ? SHAPE_VARIANT : SHAPE_STRUCT,
+				type_to_string(lowering->arena, type),
+				.style = type_resolve(type)->is_tuple ? STYLE_TUPLE : STYLE_DECIMAL,
+				.count = fields->count, .members = members });
 	return parent(lowering, capture, children.items, children.count);
 }
 

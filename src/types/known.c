@@ -23,8 +23,9 @@ static struct type *new_class(struct arena *arena, const char *name)
 const struct type *type_known_definition(struct arena *arena, const struct arch *arch,
 					 const struct type *declaration)
 {
-	static const char string_name[] = "std::__cxx11::basic_string<char, std::char_traits<char>, "
-					  "std::allocator<char> >";
+	static const char string_name[] =
+		"std::__cxx11::basic_string<char, std::char_traits<char>, "
+		"std::allocator<char> >";
 	const struct type *character = type_builtin(arch, "char");
 	struct type *string, *holder;
 
