@@ -352,7 +352,7 @@ static uint64_t used_registers(const struct mode *mode, const ZydisDecodedInstru
 
 	if (raw->mnemonic == ZYDIS_MNEMONIC_PUSH)
 		return 0;
-	for (unsigned i = 0; i < raw->operand_count_visible; i++) {
+	for (unsigned i = 0; i < raw->operand_count; i++) {
 		const ZydisDecodedOperand *operand = &operands[i];
 
 		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)

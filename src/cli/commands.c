@@ -6,21 +6,13 @@
 extern const struct command command_archive, command_report;
 extern const struct command command_record, command_trace;
 extern const struct command command_convert, command_probe;
-extern const struct command command_funcs, command_lines, command_vars, command_help, command_script;
+extern const struct command command_funcs, command_lines, command_vars, command_help,
+	command_script;
 
 const struct command *const commands[] = {
-	&command_trace,
-	&command_record,
-	&command_script,
-	&command_report,
-	&command_convert,
-	&command_archive,
-	&command_funcs,
-	&command_lines,
-	&command_vars,
-	&command_probe,
-	&command_help,
-	NULL,
+	&command_trace,	  &command_record,  &command_script, &command_report,
+	&command_convert, &command_archive, &command_funcs,  &command_lines,
+	&command_vars,	  &command_probe,   &command_help,   NULL,
 };
 
 struct error *command_find(const char *name, const struct command **command)

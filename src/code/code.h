@@ -75,3 +75,6 @@ void code_hoist(struct code *code, struct expr_builder *builder, uint64_t regist
  * registers straight after a call, or that the function is reached only through pointers.
  */
 bool code_returns_in(struct code *code, uint64_t registers);
+
+/* Whether the function surely uses what each of `registers` holds at its entry. */
+bool code_takes_in(struct code *code, uint64_t registers);

@@ -1,4 +1,4 @@
-/* Looks at a function's callers to tell whether it returns anything. */
+/* Tells from the code whether an argument or a result is really passed. */
 #include "code/listing.h"
 
 enum {
@@ -92,4 +92,9 @@ bool code_returns_in(struct code *code, uint64_t registers)
 		}
 	}
 	return callers == 0 || (!unproven && (clobbered(code) & registers) == registers);
+}
+
+bool code_takes_in(struct code *code, uint64_t registers)
+{
+	return used_from(code, code->entry, registers, &(unsigned){ 0 }) == registers;
 }

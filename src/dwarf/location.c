@@ -138,6 +138,7 @@ static const struct expr *removed_parameter(struct dwarf_environment *environmen
 	    ++evaluation->query->references > REFERENCE_LIMIT ||
 	    !die_in_unit(evaluation->die, unit_offset, &parameter))
 		return NULL;
+	evaluation->query->uses_frame_address = true;
 	return point->entry_value(point, call_sites_argument(point, &parameter));
 }
 

@@ -41,7 +41,7 @@ struct location {
 		LOCATION_LISTED,
 	} kind;
 	const struct expr *frame_base; /* what the location was relative to; else NULL */
-	bool uses_frame_address;
+	bool uses_frame_address; /* or the return address: both are exact at every instruction */
 };
 
 /* `size` is that of the variable's type, in bytes. */

@@ -56,6 +56,30 @@ struct stack_entry stack_entry_make(struct expr_builder *builder, const struct e
 	return entry;
 }
 
+/*
+ * On a 64-bit target, gcc and clang divide and shift an `int` without extending its sign first, and
+ * debuggers then print nonsense for a negative one. Nothing in the expression tells that from a
+ * `long`, so a value that looks like such an `int`, or like a sum of a few, gives no result.
+ */
+static struct stack_entry unless_sign_is_lost(struct expr_builder *builder,
+					      struct stack_entry entry)
+{
+	const struct expr *value = entry.value, *is_small, *is_large;
+	bool is_shifted_up = value->kind == EXPR_BINARY && value->operation == EXPR_SHIFT_LEFT &&
+			     value->operands[1]->constant >= 32;
+
+	if (entry.type.encoding != STACK_GENERIC || entry.type.size < 8 || is_shifted_up ||
+	    value->kind == EXPR_CONSTANT)
+		return entry;
+	is_small = expr_binary(builder, EXPR_EQUAL, value, expr_extend(builder, value, 32, true));
+	is_large =
+		expr_binary(builder, EXPR_NOT_EQUAL, value, expr_extend(builder, value, 40, true));
+	entry.value = expr_conditional(
+		builder, expr_binary(builder, EXPR_OR, is_small, is_large), value,
+		expr_unavailable(builder, "its DWARF location may have lost a sign"));
+	return entry;
+}
+
 struct stack_entry stack_unary(struct expr_builder *builder, uint8_t opcode,
 			       struct stack_entry entry)
 {
@@ -70,10 +94,12 @@ struct stack_entry stack_unary(struct expr_builder *builder, uint8_t opcode,
 	else if (opcode == DW_OP_neg)
 		entry.value = negated;
 	else if (entry.type.encoding != STACK_UNSIGNED)
-		entry.value = expr_conditional(builder,
-					       expr_binary(builder, EXPR_LESS_SIGNED,
-							   extended(builder, entry, true), zero),
-					       negated, entry.value);
+		entry.value = expr_conditional(
+			builder,
+			expr_binary(builder, EXPR_LESS_SIGNED,
+				    extended(builder, unless_sign_is_lost(builder, entry), true),
+				    zero),
+			negated, entry.value);
 	return entry;
 }
 
@@ -110,8 +136,12 @@ const struct expr *stack_binary(struct expr_builder *builder, uint8_t opcode,
 			       ? float_binary(builder, rule->if_float, first.value, second.value,
 					      left.type.size)
 			       : mistyped(builder);
+	if (opcode == DW_OP_div || opcode == DW_OP_mod || opcode == DW_OP_shra) {
+		first = unless_sign_is_lost(builder, first);
+		second = unless_sign_is_lost(builder, second);
+	}
 	if (opcode >= DW_OP_shl && opcode <= DW_OP_shra)
-		return shift(builder, opcode, left, right.value);
+		return shift(builder, opcode, first, right.value);
 	if (encoding == STACK_SIGNED || (encoding == STACK_GENERIC && rule->generic_is_signed))
 		return expr_binary(builder, rule->if_signed, extended(builder, first, true),
 				   extended(builder, second, true));

@@ -17,6 +17,7 @@ struct entry_facts {
 		COMPILER_OTHER,
 	} compiler;
 	bool is_optimized;
+	bool is_incomplete; /* the function may have more parameters than it says */
 	uint64_t entry;
 	struct abi abi; /* with no convention if the function has one of its own */
 	struct signature signature;
@@ -136,40 +137,41 @@ static bool keeps_signature(const struct dwarf_frame *frame, const struct entry_
 
 struct frame_use {
 	const struct arch *arch;
+	bool is_exact; /* offsets from the stack pointer are those of this very instruction */
 	bool found;
 };
 
-static bool note_frame_register(void *closure, const struct expr *node)
+/* Of the whole stack, only the caller's part is filled in at the entry. */
+static bool is_in_caller(const struct frame_use *use, const struct expr *address)
+{
+	int64_t offset;
+
+	address = expr_split_offset(address, &offset);
+	return use->is_exact && offset >= 0 && address->kind == EXPR_REGISTER &&
+	       address->number == use->arch->stack_pointer;
+}
+
+static bool note_own_frame(void *closure, const struct expr *node)
 {
 	struct frame_use *use = closure;
 
 	use->found |= node->kind == EXPR_REGISTER && (node->number == use->arch->stack_pointer ||
 						      node->number == use->arch->frame_pointer);
-	return true;
+	return node->kind != EXPR_ENTRY &&
+	       !(node->kind == EXPR_LOAD && is_in_caller(use, node->operands[0]));
 }
 
-/* Of the whole stack, only the caller's part is filled in. */
 static bool is_valid_at_entry(const struct dwarf_frame *frame, const struct place *place,
-			      bool from_frame_address)
+			      bool is_exact)
 {
-	struct frame_use use = { .arch = frame->point.arch };
-	const struct expr *address = place->expr;
-	int64_t offset;
+	struct frame_use use = { .arch = frame->point.arch, .is_exact = is_exact };
 
 	for (size_t i = 0; i < place->piece_count; i++)
-		if (!is_valid_at_entry(frame, place->pieces[i].place, from_frame_address))
+		if (!is_valid_at_entry(frame, place->pieces[i].place, is_exact))
 			return false;
-	if (!address)
-		return !place->target ||
-		       is_valid_at_entry(frame, place->target, from_frame_address);
-	expr_visit(address, note_frame_register, &use);
-	if (!use.found)
-		return true;
-	address = expr_split_offset(address, &offset);
-	if (address->kind == EXPR_LOAD)
-		address = expr_split_offset(address->operands[0], &offset);
-	return from_frame_address && address->kind == EXPR_REGISTER &&
-	       offset >= (int64_t)use.arch->call_pushes;
+	if (place->expr && !(place->kind == PLACE_MEMORY && is_in_caller(&use, place->expr)))
+		expr_visit(place->expr, note_own_frame, &use);
+	return !use.found && (!place->target || is_valid_at_entry(frame, place->target, is_exact));
 }
 
 static bool is_reliable(const struct dwarf_frame *frame, const struct entry_facts *facts,
@@ -200,21 +202,45 @@ static bool contradicts(const struct dwarf_frame *frame, const struct entry_fact
 	       is_valid_at_entry(frame, place, true) && place->expr != expected->expr;
 }
 
+static const struct expr *first_word(const struct place *place)
+{
+	return place && place->piece_count		   ? first_word(place->pieces[0].place)
+	       : place && place->kind != PLACE_UNAVAILABLE ? place->expr
+							   : NULL;
+}
+
+/*
+ * Go's DWARF leaves out a parameter named `_`, and the dictionary of a generic function, which
+ * shifts all that follow. So the convention counts only as far as some location confirms it.
+ */
+static void keep_confirmed(struct entry_facts *facts, const struct place **places)
+{
+	size_t confirmed = 0;
+
+	for (size_t i = 0; i < facts->parameters.count; i++) {
+		const struct expr *said = first_word(facts->parameters.items[i].location.place);
+
+		if (said && said == first_word(places[i]))
+			confirmed = i + 1;
+	}
+	facts->is_incomplete = confirmed < facts->parameters.count;
+	for (size_t i = confirmed; i < facts->parameters.count; i++)
+		places[i] = NULL;
+}
+
 static void apply_convention(struct dwarf_frame *frame, struct entry_facts *facts)
 {
-	const char *name = dwarf_diename(&frame->function);
 	const struct place **places;
 
 	if (!facts->abi.convention || frame->language == LANGUAGE_RUST ||
 	    frame->language == LANGUAGE_OTHER || !keeps_signature(frame, facts) ||
 	    facts->abi.convention->is_often_overridden)
 		return;
-	/* Go's generic functions take a dictionary that is not among their parameters. */
-	if (frame->language == LANGUAGE_GO && name && strchr(name, '['))
-		return;
 	places = ARENA_ARRAY(frame->point.builder->arena, const struct place *,
 			     facts->parameters.count);
 	abi_locate_parameters(&facts->abi, &facts->signature, places);
+	if (frame->language == LANGUAGE_GO)
+		keep_confirmed(facts, places);
 	for (size_t i = 0; i < facts->parameters.count; i++)
 		if (contradicts(frame, facts, &facts->parameters.items[i].location, places[i]))
 			return;
@@ -253,6 +279,38 @@ bool dwarf_entry_is_optimized(struct dwarf_frame *frame)
 	return facts_of(frame)->is_optimized;
 }
 
+static bool note_register(void *registers, const struct expr *node)
+{
+	if (node->kind == EXPR_REGISTER)
+		*(uint64_t *)registers |= UINT64_C(1) << node->number;
+	return true;
+}
+
+/* Asks the machine code about the registers of a place. */
+static bool code_confirms(struct dwarf_frame *frame, const struct entry_facts *facts,
+			  const struct place *place, bool (*question)(struct code *, uint64_t))
+{
+	AUTO_VECTOR struct ranges ranges = { 0 };
+	uint64_t registers = 0;
+	struct error *error;
+	struct code *code;
+	bool is_used;
+
+	if (place->expr)
+		expr_visit(place->expr, note_register, &registers);
+	for (size_t i = 0; i < place->piece_count; i++)
+		expr_visit(place->pieces[i].place->expr, note_register, &registers);
+	debuginfo_ranges(frame->point.debuginfo, &frame->function, NULL, &ranges);
+	error = code_decode(module_object(frame->site->module), facts->entry, &ranges, &code);
+	if (error) {
+		error_free(error);
+		return false;
+	}
+	is_used = place->kind != PLACE_MEMORY && question(code, registers);
+	code_free(code);
+	return is_used;
+}
+
 /* Whether the convention knows better than a location that is itself valid at the entry. */
 static bool prefers_convention(const struct entry_facts *facts, const struct location *location,
 			       const struct place *by_convention)
@@ -282,7 +340,8 @@ void dwarf_entry_parameter(struct dwarf_frame *frame, const struct declaration *
 	    !(by_convention && prefers_convention(facts, location, by_convention)))
 		return;
 	/* LLVM's callers need not pass an argument that is never used. */
-	if (location->kind == LOCATION_NONE && facts->compiler == COMPILER_CLANG)
+	if (location->kind == LOCATION_NONE && facts->compiler == COMPILER_CLANG &&
+	    !(by_convention && code_confirms(frame, facts, by_convention, code_takes_in)))
 		return;
 	is_missing = location->place->kind == PLACE_UNAVAILABLE;
 	is_stored_later = !facts->is_optimized && location->kind != LOCATION_NONE;
@@ -328,44 +387,17 @@ bool dwarf_entry_frame_is_ready(struct dwarf_frame *frame, const struct location
 		site->address);
 }
 
-static bool note_register(void *registers, const struct expr *node)
-{
-	if (node->kind == EXPR_REGISTER)
-		*(uint64_t *)registers |= UINT64_C(1) << node->number;
-	return true;
-}
-
-static bool callers_use(struct dwarf_frame *frame, const struct entry_facts *facts,
-			const struct place *place)
-{
-	AUTO_VECTOR struct ranges ranges = { 0 };
-	uint64_t registers = 0;
-	struct error *error;
-	struct code *code;
-	bool is_used;
-
-	if (place->expr)
-		expr_visit(place->expr, note_register, &registers);
-	for (size_t i = 0; i < place->piece_count; i++)
-		expr_visit(place->pieces[i].place->expr, note_register, &registers);
-	debuginfo_ranges(frame->point.debuginfo, &frame->function, NULL, &ranges);
-	error = code_decode(module_object(frame->site->module), facts->entry, &ranges, &code);
-	if (error) {
-		error_free(error);
-		return false;
-	}
-	is_used = code_returns_in(code, registers);
-	code_free(code);
-	return is_used;
-}
-
 static const struct place *locate_result(struct dwarf_frame *frame, const struct entry_facts *facts)
 {
 	const struct place *place = abi_locate_result(&facts->abi, &facts->signature);
 	struct expr_builder *builder = frame->point.builder;
 
+	/* Go's results on the stack come after its arguments there. */
+	if (facts->is_incomplete && !is_valid_at_entry(frame, place, false))
+		return place_unavailable(builder,
+					 "the debug info leaves out a parameter before it");
 	if (place->kind == PLACE_UNAVAILABLE || keeps_signature(frame, facts) ||
-	    (place->kind != PLACE_MEMORY && callers_use(frame, facts, place)))
+	    code_confirms(frame, facts, place, code_returns_in))
 		return place;
 	/* LLVM may stop returning the address of a result in memory, but it still passes it first.
 	 */

@@ -3,6 +3,7 @@
 #include "dwarf/attributes.h"
 #include "dwarf/lines.h"
 #include "resolve/dwarf_entry.h"
+#include "resolve/layout.h"
 #include "unwind/frame_address.h"
 
 static const struct dwarf_frame *frame_of(const struct code_point *point)
@@ -93,12 +94,42 @@ void dwarf_frame_open(struct dwarf_frame *frame, struct expr_builder *builder,
 	scope_read(point->debuginfo, builder->arena, &frame->copy, site->address, &frame->scope);
 }
 
+/* Go writes a piece for each field of a struct, but none for the padding between them. */
+static const struct place *restore_padding(struct expr_builder *builder, const struct place *place,
+					   const struct type *type)
+{
+	AUTO_VECTOR VECTOR(struct piece) pieces = { 0 };
+	const struct place *unknown = place_unavailable(builder, OPTIMIZED_OUT);
+	struct layout layout;
+	uint64_t described = 0, end = 0;
+
+	for (size_t i = 0; i < place->piece_count; i++)
+		described += place->pieces[i].bit_size;
+	if (place->kind != PLACE_PIECES || described >= 8 * type_size(type))
+		return place;
+	if (!layout_of(type, &layout) || layout.count != place->piece_count)
+		return unknown;
+	for (size_t i = 0; i < layout.count; i++) {
+		const struct scalar *field = &layout.scalars[i];
+
+		if (field->offset < end || 8 * field->size != place->pieces[i].bit_size)
+			return unknown;
+		if (field->offset > end)
+			VECTOR_PUSH(&pieces, (struct piece){ unknown, 8 * (field->offset - end) });
+		VECTOR_PUSH(&pieces, place->pieces[i]);
+		end = field->offset + field->size;
+	}
+	return place_pieces(builder, pieces.items, pieces.count);
+}
+
 struct variable dwarf_frame_describe(struct dwarf_frame *frame, Dwarf_Die *die,
 				     struct location *location)
 {
 	const struct type *type = dwarf_type_of(frame->types, die);
 
 	*location = dwarf_location(&frame->point, die, type_size(type));
+	if (frame->language == LANGUAGE_GO)
+		location->place = restore_padding(frame->point.builder, location->place, type);
 	return (struct variable){ .name = dwarf_diename(die),
 				  .type = type,
 				  .place = location->place,

@@ -171,8 +171,9 @@ static const struct row {
 	{ LANGUAGE_RUST, "alloc::boxed::Box<*", as_owner, "", "" },
 	{ LANGUAGE_RUST, "core::option::Option<*", as_option, "", "" },
 
-	{ LANGUAGE_GO, "string", as_text, "str", "len" },
-	{ LANGUAGE_GO, "\\[]*", as_sequence, "array", "len" },
+	/* A named type, such as `type Path string`, has its own name on the same struct. */
+	{ LANGUAGE_GO, "*", as_text, "str", "len" },
+	{ LANGUAGE_GO, "*", as_sequence, "array", "len" },
 	{ LANGUAGE_GO, "runtime.iface", as_optional, "tab", "data" },
 	{ LANGUAGE_GO, "runtime.eface", as_optional, "_type", "data" },
 };

@@ -124,7 +124,8 @@ class Go(Language):
                 "main.served": 12,
             }],
             "main.handle%return": [{"label": "urgent", "$retval": 19}],
-            "main.spills%return": [{"pair": [5, 6], "d": "dddd", "last": 7, "$retval": [13, 10]}],
+            "main.spills%return": [{"pair": [5, 6], "e": "dddd", "last": 7, "$retval": [13, 10]}],
+            "main.skips": [{"first": 1, "point": {"X": -5, "Y": 6}}],
             "main.divide%return": [
                 {"b": 2, "$retval.0": 3, "$retval[1]": "fine", "$retval.err != nil": 0},
                 {"b": 0, "$retval.0": 0, "$retval[1]": "never", "$retval.err != nil": 1}],

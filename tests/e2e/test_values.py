@@ -306,16 +306,14 @@ class Scopes(harness.TestCase):
                 self.assertEqual(output.values, [{"cubes": [0, 1, 8, 27], "size": 16}])
 
     def test_entry_values(self):
-        for variant in OPTIMIZED:
+        for variant in VARIANTS:
             with self.subTest(variant):
                 output = harness.trace(f"{at('is gone')} argument first=$entry(argument+1)",
                                        command=scopes(variant))
-                self.assertEqual(output.values[0]["first"], 78)
-                if variant[0] == "gcc":
-                    self.assertEqual(output.column("argument"), [77])
+                self.assertEqual(output.values, [{"argument": 77, "first": 78}])
 
     def test_values_that_were_never_computed(self):
-        expected = {"constant": -42, "sum": -14, "larger": 6, "quotient": -6,
+        expected = {"constant": -42, "sum": -14, "larger": 6, "quotient": 1,
                     "wrapped": -20 * 0x40000001 % 2**32, "pair.kept": -20, "*pointer": -14}
         for variant in OPTIMIZED:
             with self.subTest(variant):
@@ -327,16 +325,23 @@ class Scopes(harness.TestCase):
                 if variant[0] == "gcc":
                     self.assertEqual(known, expected)
 
+    def test_a_division_that_the_compiler_describes_wrongly(self):
+        for variant in OPTIMIZED:
+            with self.subTest(variant):
+                output = harness.trace(f"{at('nothing was')} negative", command=scopes(variant))
+                self.assertUnavailable(output.values[0]["negative"], "sign")
+
     def test_a_removed_parameter_comes_from_the_caller(self):
         output = harness.trace(f"{at('was removed')} used ignored", command=scopes())
         self.assertEqual(output.values, [{"used": 1, "ignored": 111}, {"used": 2, "ignored": 222}])
 
     def test_a_local_before_its_declaration_is_no_garbage(self):
         for compiler in ("gcc", "clang"):
-            (values,) = harness.trace(f"{at('int outer = HIDE(1)')} $vars",
+            (values,) = harness.trace(f"{at('the first local')} $vars",
                                       command=scopes((compiler, ("-O0",)))).values
+            self.assertUnavailable(values.pop("limit"), "does not exist")
             self.assertUnavailable(values.pop("outer"), "does not exist")
-            self.assertEqual(values, {"depth": 7, "calls": 40, "limit": "LOCAL_LIMIT"})
+            self.assertEqual(values, {"depth": 7, "calls": 40})
 
 
 class Python(harness.TestCase):
@@ -378,3 +383,44 @@ class Python(harness.TestCase):
     def test_a_vector_register(self):
         values = self.values("PyComplex_FromCComplex cval", "x=1+2j;x*x")
         self.assertUnavailable(values[-1]["cval"], "in a vector register")
+
+
+class Vars(harness.TestCase):
+    def listed(self, program, *arguments):
+        output = harness.Output(harness.dwarftap("vars", "--json", "-x", program, *arguments).stdout)
+        return {record["name"]: record for record in output.records}
+
+    def test_names_types_and_reasons(self):
+        found = self.listed(scopes(), "shadows")
+        self.assertEqual([(name, record["kind"], record["available"])
+                          for name, record in found.items()],
+                         [("depth", "parameter", True), ("calls", "static", True),
+                          ("limit", "local", False), ("outer", "local", False)])
+        self.assertIn("does not exist yet", found["outer"]["reason"])
+        self.assertTrue(self.listed(scopes(), at("is gone"))["argument"]["from_entry"])
+        self.assertTrue(self.listed(build("calls.c"), "half_float")["mixed"]["partial"])
+
+    def test_types_are_written_as_in_c(self):
+        found = self.listed(build("types.c"), "--globals", "inspect")
+        expected = {"all": "struct everything *", "essay": "const char *", "squares": "int [200]",
+                    "handlers": "int (*const [2])(int)", "rows": "const char *volatile (*)[3]"}
+        self.assertEqual({name: found[name]["type_name"] for name in expected}, expected)
+
+    def test_a_return_has_its_result(self):
+        found = self.listed(build("calls.c"), "gives_range%return")
+        self.assertEqual({name: record["type_name"] for name, record in found.items()},
+                         {"n": "int", "$retval": "struct range"})
+
+    def test_it_agrees_with_a_trace_about_a_float(self):
+        for level, is_available in (("-O0", True), ("-O2", False)):
+            found = self.listed(build("calls.c", ("gcc", (level,))), "after_float")
+            self.assertEqual(found["real"]["available"], is_available)
+
+    def test_text(self):
+        text = harness.dwarftap("vars", "-x", build("calls.c"), "after_float").stdout
+        self.assertRegex(text, r"real +parameter +double +unavailable: in a vector register")
+
+    def test_without_debug_info(self):
+        program = build("calls.c", ("gcc", ("-O2", "-g0")))
+        self.assertIn("no debug info", harness.dwarftap("vars", "-x", program, "many",
+                                                        status=2).stderr)
