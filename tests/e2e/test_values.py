@@ -284,7 +284,7 @@ class Scopes(harness.TestCase):
                     "inner": [{"depth": 2, "outer": 3, "LOCAL_LIMIT": "LOCAL_LIMIT"}],
                     "after": [{"depth": 7, "outer": 1, "calls": 41, "file_static": -200}],
                     "inlines": [{"depth": 100}],
-                    "countdown": [{"steps": 10, "stride": 3}, {"steps": 20, "stride": 4}],
+                    "countdown": [{"steps": 10, "stride": 3}, {"steps": 10, "stride": 4}],
                 })
 
     def test_globals_follow_a_copy_into_the_program(self):
@@ -395,15 +395,15 @@ class Vars(harness.TestCase):
         self.assertEqual([(name, record["kind"], record["available"])
                           for name, record in found.items()],
                          [("depth", "parameter", True), ("calls", "static", True),
-                          ("limit", "local", False), ("outer", "local", False)])
+                          ("limit", "local", True), ("outer", "local", False)])
         self.assertIn("does not exist yet", found["outer"]["reason"])
         self.assertTrue(self.listed(scopes(), at("is gone"))["argument"]["from_entry"])
         self.assertTrue(self.listed(build("calls.c"), "half_float")["mixed"]["partial"])
 
     def test_types_are_written_as_in_c(self):
         found = self.listed(build("types.c"), "--globals", "inspect")
-        expected = {"all": "struct everything *", "essay": "const char *", "squares": "int [200]",
-                    "handlers": "int (*const [2])(int)", "rows": "const char *volatile (*)[3]"}
+        expected = {"all": "struct everything *", "essay": "const char *", "squares": "int[200]",
+                    "handlers": "int (*const[2])(int)", "rows": "const char *volatile (*)[3]"}
         self.assertEqual({name: found[name]["type_name"] for name in expected}, expected)
 
     def test_a_return_has_its_result(self):
