@@ -53,6 +53,14 @@ struct ranges {
 	VECTOR_OF(struct range);
 };
 
+static inline bool ranges_contain(const struct ranges *ranges, uint64_t address)
+{
+	FOR_EACH(range, ranges)
+		if (range_contains(*range, address))
+			return true;
+	return false;
+}
+
 struct strings {
 	VECTOR_OF(const char *);
 };

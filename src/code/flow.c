@@ -141,6 +141,23 @@ void flow_visit(struct flow_graph *graph, uint64_t address, flow_visitor *visit,
 	}
 }
 
+bool flow_loop_at(struct flow_graph *graph, uint64_t address, struct range *loop)
+{
+	struct line *head = code_line_covering(graph->code, address);
+
+	*loop = (struct range){ address, address };
+	if (!head || !head->is_target)
+		return false;
+	FOR_EACH(line, &graph->code->lines) {
+		if (line->instruction.flow != FLOW_JUMP || line->instruction.target != address)
+			continue;
+		if (line < head)
+			return false;
+		loop->end = instruction_end(&line->instruction);
+	}
+	return loop->end > address;
+}
+
 void code_constants(struct code *code, struct code_constants *constants)
 {
 	bool is_fixed = object_type(code->object) == ET_EXEC;
@@ -158,14 +175,13 @@ void code_constants(struct code *code, struct code_constants *constants)
 			zero_extend(base + value.displacement, 8 * code->arch->address_size);
 		bool is_address =
 			base || value.is_relative || (is_fixed && value.base == NO_REGISTER);
+		bool is_page = code->arch == &arch_arm64 && value.is_relative &&
+			       address % ARM64_PAGE_SIZE == 0;
 
-		if (!value.is_known || value.index != NO_REGISTER || !is_address ||
-		    line->instruction.flow != FLOW_NEXT)
-			continue;
-		if (code->arch == &arch_arm64 && value.is_relative &&
-		    address % ARM64_PAGE_SIZE == 0 && effects.writes)
-			pages[__builtin_ctzll(effects.writes)] = address;
-		else
+		for (uint64_t written = effects.writes; written; written &= written - 1)
+			pages[__builtin_ctzll(written)] = is_page ? address : 0;
+		if (value.is_known && value.index == NO_REGISTER && is_address && !is_page &&
+		    line->instruction.flow == FLOW_NEXT)
 			VECTOR_PUSH(constants, (struct code_constant){ address, value.load_size });
 	}
 }

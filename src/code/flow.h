@@ -18,6 +18,9 @@ typedef bool flow_visitor(void *closure, uint64_t address);
 /* Visits, once each, the instructions that can follow the one at `address`. */
 void flow_visit(struct flow_graph *graph, uint64_t address, flow_visitor *visit, void *closure);
 
+/* Whether only jumps from further on go to `address`; if so, the code from there to the last. */
+bool flow_loop_at(struct flow_graph *graph, uint64_t address, struct range *loop);
+
 /* An address that a function computes, or loads from a fixed place. */
 struct code_constant {
 	uint64_t address;

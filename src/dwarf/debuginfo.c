@@ -1,19 +1,16 @@
 #include "base/memory.h"
 #include "dwarf/forms.h"
 
-/* dwz names its file in .gnu_debugaltlink or, when it is told to use DWARF 5's, in .debug_sup. */
 static const char *read_shared_link(struct object *object, struct bytes *build_id)
 {
 	struct section link;
 	struct cursor cursor;
 	const char *path;
-	bool is_standard = object_has_section(object, ".debug_sup");
 
-	error_free(object_section(object, is_standard ? ".debug_sup" : ".gnu_debugaltlink", &link));
+	error_free(object_section(object, ".gnu_debugaltlink", &link));
 	cursor = cursor_over(link.bytes, false);
-	cursor_skip(&cursor, is_standard ? sizeof(uint16_t) + sizeof(uint8_t) : 0);
 	path = cursor_string(&cursor);
-	*build_id = cursor_bytes(&cursor, is_standard ? 0 : cursor_left(&cursor));
+	*build_id = cursor_bytes(&cursor, cursor_left(&cursor));
 	return *path ? path : NULL;
 }
 
@@ -23,6 +20,11 @@ static struct error *open_shared(struct debuginfo *debuginfo, struct debug_file 
 	const char *path = read_shared_link(debuginfo->object, &build_id);
 	struct object *shared;
 
+	/* libdw would follow the references into that file as if they were into this one. */
+	if (object_has_section(debuginfo->object, ".debug_sup"))
+		return error_failure("the debug info in %s needs a DWARF 5 supplementary file, "
+				     "which is not supported: run dwz without -5",
+				     object_path(debuginfo->object));
 	if (!path)
 		return NULL;
 	shared = debuginfo->finder->find_shared(debuginfo->finder, path, build_id);

@@ -126,7 +126,6 @@ const char *form_read_string(struct cursor *cursor, unsigned form, const struct 
 		return debug_file_string(unit->file, DEBUG_STR, value);
 	case DW_FORM_line_strp:
 		return debug_file_string(unit->file, DEBUG_LINE_STR, value);
-	case DW_FORM_strp_sup:
 	case DW_FORM_GNU_strp_alt:
 		return debug_file_string(shared, DEBUG_STR, value);
 	case DW_FORM_strx:
@@ -155,8 +154,6 @@ uint64_t form_read_reference(struct cursor *cursor, unsigned form, const struct 
 		return unit->id + value;
 	case DW_FORM_ref_addr:
 		return unit->file->id + value;
-	case DW_FORM_ref_sup4:
-	case DW_FORM_ref_sup8:
 	case DW_FORM_GNU_ref_alt:
 		return shared ? shared->id + value : 0;
 	default:

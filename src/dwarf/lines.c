@@ -55,6 +55,13 @@ void debuginfo_suggest_files(struct debuginfo *debuginfo, struct suggestions *su
 		suggestions_offer(suggestions, path_base_name(entry->value));
 }
 
+static struct source_position position_of(const struct line_table *table,
+					  const struct line_row *row)
+{
+	return (struct source_position){ line_table_file(table, row->file), row->line,
+					 row->column };
+}
+
 bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
 			   struct source_position *position)
 {
@@ -66,8 +73,7 @@ bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
 	*position = (struct source_position){ 0 };
 	if (!row || row->ends_sequence)
 		return false;
-	*position = (struct source_position){ line_table_file(table, row->file), row->line,
-					      row->column };
+	*position = position_of(table, row);
 	return true;
 }
 
@@ -156,16 +162,10 @@ bool debuginfo_is_split_part(struct debuginfo *debuginfo, Dwarf_Die *copy)
 	return false;
 }
 
-void debuginfo_frames_at(struct debuginfo *debuginfo, uint64_t address,
-			 struct source_frames *frames)
+static void add_frames(struct debuginfo *debuginfo, const struct dies *scopes,
+		       struct source_position position, struct source_frames *frames)
 {
-	AUTO_VECTOR struct dies scopes = { 0 };
-	struct source_position position;
-	bool has_line = debuginfo_position_at(debuginfo, address, &position);
-
-	frames->count = 0;
-	debuginfo_scopes_at(debuginfo, address, &scopes);
-	FOR_EACH(scope, &scopes) {
+	FOR_EACH(scope, scopes) {
 		bool inlined = dwarf_tag(scope) == DW_TAG_inlined_subroutine;
 
 		if (!die_is_function(scope) ||
@@ -178,6 +178,43 @@ void debuginfo_frames_at(struct debuginfo *debuginfo, uint64_t address,
 			return;
 		position = debuginfo_called_at(debuginfo, scope);
 	}
-	if (has_line)
+	if (position.file)
 		VECTOR_PUSH(frames, (struct source_frame){ .position = position });
+}
+
+void debuginfo_frames_at(struct debuginfo *debuginfo, uint64_t address,
+			 struct source_frames *frames)
+{
+	AUTO_VECTOR struct dies scopes = { 0 };
+	struct source_position position;
+
+	frames->count = 0;
+	debuginfo_position_at(debuginfo, address, &position);
+	debuginfo_scopes_at(debuginfo, address, &scopes);
+	add_frames(debuginfo, &scopes, position, frames);
+}
+
+void debuginfo_frames_of(struct debuginfo *debuginfo, const struct source_point *point,
+			 struct source_frames *frames)
+{
+	AUTO_VECTOR struct dies scopes = { 0 };
+	const struct line_table *table;
+	struct source_position position;
+	Dwarf_Die scope;
+	uint64_t entry;
+
+	if (!debuginfo_die(debuginfo, point->scope, &scope) || !die_is_function(&scope) ||
+	    !debuginfo_entry(debuginfo, &scope, &entry)) {
+		debuginfo_frames_at(debuginfo, point->address, frames);
+		return;
+	}
+	table = debuginfo_lines(debuginfo, &scope);
+	debuginfo_position_at(debuginfo, point->address, &position);
+	for (size_t i = line_table_seek(table, point->address);
+	     i < table->rows.count && table->rows.items[i].address == point->address; i++)
+		if (table->rows.items[i].view == point->view && !table->rows.items[i].ends_sequence)
+			position = position_of(table, &table->rows.items[i]);
+	frames->count = 0;
+	debuginfo_scopes_of(debuginfo, &scope, &scopes);
+	add_frames(debuginfo, &scopes, position, frames);
 }

@@ -69,3 +69,15 @@ struct source_frames {
  */
 void debuginfo_frames_at(struct debuginfo *debuginfo, uint64_t address,
 			 struct source_frames *frames);
+
+/* A place in the source. Its first instruction may be that of a function inlined there, or around.
+ */
+struct source_point {
+	uint64_t address;
+	uint64_t scope; /* a function or an inlined copy, for debuginfo_die(); 0 if unknown */
+	unsigned view;
+};
+
+/* The same for a place in the source. */
+void debuginfo_frames_of(struct debuginfo *debuginfo, const struct source_point *point,
+			 struct source_frames *frames);

@@ -179,10 +179,7 @@ bool debuginfo_covers(struct debuginfo *debuginfo, Dwarf_Die *die, uint64_t addr
 	AUTO_VECTOR struct ranges ranges = { 0 };
 
 	debuginfo_ranges(debuginfo, die, NULL, &ranges);
-	FOR_EACH(range, &ranges)
-		if (range_contains(*range, address))
-			return true;
-	return false;
+	return ranges_contain(&ranges, address);
 }
 
 bool debuginfo_entry(struct debuginfo *debuginfo, Dwarf_Die *die, uint64_t *address)

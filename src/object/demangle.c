@@ -1,6 +1,10 @@
 #include "object/demangle.h"
 
+#include <ctype.h>
 #include <libiberty/demangle.h>
+
+#include "base/memory.h"
+#include "object/name_match.h"
 
 /* Back references let a short name stand for a vast one, and libiberty recurses on the stack. */
 enum {
@@ -80,6 +84,24 @@ static void add_without_abi_tags(struct text *text, const char *name)
 	text_add(text, name);
 }
 
+/* Rust's newer scheme gives `<a::T>::f::<u8>` for what its older one, and people, call
+ * `a::T::f<u8>`. */
+static void add_rust_path(struct text *text, const char *name)
+{
+	const char *method =
+		name[0] == '<' && isalpha((unsigned char)name[1]) ? name_skip_brackets(name) : NULL;
+
+	if (method && !memmem(name, (size_t)(method - name), " as ", strlen(" as "))) {
+		text_add_bytes(text, name + 1, (size_t)(method - name) - strlen("<>"));
+		name = method;
+	}
+	for (; *name; name++) {
+		if (string_starts_with(name, "::<") && !string_starts_with(name, "::<impl "))
+			name += strlen("::");
+		text_add_char(text, *name);
+	}
+}
+
 bool demangle(const char *name, enum demangle_style style, struct text *text)
 {
 	int options = DMGL_ANSI | (style == DEMANGLE_SIGNATURE ? DMGL_PARAMS | DMGL_RET_DROP : 0);
@@ -89,11 +111,13 @@ bool demangle(const char *name, enum demangle_style style, struct text *text)
 		return false;
 	text_add_bytes(&stem, name, name_suffixes(name, false).stem_length);
 	/* Rust's older names are valid C++ ones too, so Rust is tried first. */
-	if (!rust_demangle_callback(text_string(&stem), 0, add_piece, &result)) {
-		result.length = 0;
-		if (!cplus_demangle_v3_callback(text_string(&stem), options, add_piece, &result))
-			return false;
+	if (rust_demangle_callback(text_string(&stem), 0, add_piece, &result)) {
+		add_rust_path(text, text_string(&result));
+		return true;
 	}
+	result.length = 0;
+	if (!cplus_demangle_v3_callback(text_string(&stem), options, add_piece, &result))
+		return false;
 	add_without_abi_tags(text, text_string(&result));
 	return true;
 }

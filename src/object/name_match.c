@@ -9,8 +9,7 @@
 /* Namespaces that nobody writes. */
 static const char *const transparent_scopes[] = { "(anonymous namespace)::", "__cxx11::", "__1::" };
 
-/* Past the brackets that open at `text`, and all that they hold; NULL if they never close. */
-static const char *skip_brackets(const char *text)
+const char *name_skip_brackets(const char *text)
 {
 	for (unsigned depth = 0; *text; text++) {
 		if (strchr("<[(", *text))
@@ -35,7 +34,7 @@ static const char *next_component(const char *name)
 	while (name && (name = strpbrk(name, ":<[("))) {
 		if (name[0] == ':' && name[1] == ':')
 			return name + 2;
-		name = name[0] == ':' ? name + 1 : skip_brackets(name);
+		name = name[0] == ':' ? name + 1 : name_skip_brackets(name);
 	}
 	return NULL;
 }
@@ -63,7 +62,7 @@ static enum name_match match_from(const char *typed, const char *name)
 			typed++;
 			name++;
 		} else if ((*name == '<' || *name == '[') && name > start && name[-1] != '<') {
-			name = skip_brackets(name);
+			name = name_skip_brackets(name);
 		} else {
 			return !*typed && strcmp(name, "const") == 0 && name - start > 1 &&
 					       name[-2] == ')'
@@ -96,7 +95,7 @@ static enum name_match match_name(matcher *match, const char *typed, const char 
 {
 	enum name_match found = match_tail(match, typed, name), as_method;
 	const char *trait = name[0] == '<' ? strstr(name, " as ") : NULL;
-	const char *method = trait ? skip_brackets(name) : NULL;
+	const char *method = trait ? name_skip_brackets(name) : NULL;
 	AUTO_TEXT struct text plain = { 0 };
 
 	if (!method || method < trait)
@@ -161,4 +160,40 @@ bool name_is_identifier(const char *name, const char *identifier)
 		if (*name != *identifier)
 			return false;
 	return !*name || *name == '<' || *name == '[';
+}
+
+/* Past the type's own name, where a `*`, a `&` or the end of the parameter comes. */
+static const char *skip_type_name(const char *type)
+{
+	while (type && *type && !strchr("*&,)>", *type))
+		type = *type == '<' ? name_skip_brackets(type) : type + 1;
+	return type;
+}
+
+const char *name_as_demangled(struct arena *arena, const char *typed)
+{
+	AUTO_TEXT struct text name = { 0 };
+	const char *owed_const = NULL;
+	char last = '\0';
+
+	for (const char *at = typed; *at;) {
+		bool starts_type = last && strchr("(<,", last);
+
+		if (at == owed_const) {
+			text_add(&name, " const");
+			owed_const = NULL;
+		} else if (starts_type && !owed_const && string_starts_with(at, "const ")) {
+			at += strlen("const ");
+			owed_const = skip_type_name(at);
+		} else if (starts_type && string_starts_with(at, "std::string") &&
+			   !isalnum((unsigned char)at[strlen("std::string")])) {
+			text_add(&name, "std::basic_string");
+			at += strlen("std::string");
+		} else {
+			if (*at != ' ')
+				last = *at;
+			text_add_char(&name, *at++);
+		}
+	}
+	return arena_string(arena, text_string(&name));
 }

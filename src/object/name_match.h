@@ -27,3 +27,9 @@ const char *name_identifier(struct arena *arena, const char *typed);
 
 /* Whether a DIE's name is the identifier, with or without template arguments. */
 bool name_is_identifier(const char *name, const char *identifier);
+
+/* Respells parameters and template arguments: `f(const std::string &)` as the demangler would. */
+const char *name_as_demangled(struct arena *arena, const char *typed);
+
+/* Past the brackets that open at `text`, and all that they hold; NULL if they never close. */
+const char *name_skip_brackets(const char *text);

@@ -392,10 +392,7 @@ bool object_section_at(const struct object *object, uint64_t address, const char
 
 bool object_is_code(const struct object *object, uint64_t address)
 {
-	FOR_EACH(range, &object->code)
-		if (range_contains(*range, address))
-			return true;
-	return false;
+	return ranges_contain(&object->code, address);
 }
 
 static const struct segment *segment_at(const struct object *object, uint64_t address)

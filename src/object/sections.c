@@ -204,34 +204,60 @@ static struct error *damaged(const struct object *object, const struct object_se
 		section->name, object->path);
 }
 
+/* gcc gives each type unit of a .dwo file a section of its own, all with one name. */
+static const struct object_section *next_part(const struct object *object,
+					      const struct object_section *part)
+{
+	const char *name = part->name;
+
+	while (string_ends_with(name, ".dwo") &&
+	       ++part < object->sections.items + object->sections.count)
+		if (strcmp(part->name, name) == 0 && part->stored.size)
+			return part;
+	return NULL;
+}
+
 static struct error *reserve(const struct object *object, struct object_section *section)
 {
-	struct packing packing = read_packing(object, section);
+	size_t size = 0;
 	void *buffer;
 
 	if (section->buffer || !section->stored.size ||
-	    (packing.compression == COMPRESSION_NONE && !relocations_for(object, section)))
+	    (read_packing(object, section).compression == COMPRESSION_NONE &&
+	     !relocations_for(object, section) && !next_part(object, section)))
 		return NULL;
-	if (packing.size == 0 || packing.size / INFLATION_LIMIT > packing.data.size)
-		return damaged(object, section);
-	buffer = mmap(NULL, packing.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-		      0);
+	for (const struct object_section *part = section; part; part = next_part(object, part)) {
+		struct packing packing = read_packing(object, part);
+
+		size += packing.size;
+		if (packing.size == 0 || packing.size / INFLATION_LIMIT > packing.data.size ||
+		    size / INFLATION_LIMIT > object->image.size)
+			return damaged(object, section);
+	}
+	buffer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (buffer == MAP_FAILED)
 		return error_system(errno, "no room for %s of %s", section->name, object->path);
 	section->buffer = buffer;
-	section->size = packing.size;
+	section->size = size;
 	return NULL;
 }
 
 static struct error *fill(const struct object *object, struct object_section *section)
 {
 	const struct object_section *relocations = relocations_for(object, section);
+	size_t filled = 0;
 
 	/* A fault for each small page would cost a third as much as the inflating. */
 	madvise(section->buffer, section->size, MADV_HUGEPAGE);
-	if (!unpack(read_packing(object, section), section->buffer))
-		return damaged(object, section);
-	object_release(object, section->stored);
+	for (const struct object_section *part = section; part; part = next_part(object, part)) {
+		struct packing packing = read_packing(object, part);
+
+		if (packing.size > section->size - filled ||
+		    !unpack(packing, section->buffer + filled))
+			return damaged(object, section);
+		filled += packing.size;
+		object_release(object, part->stored);
+	}
 	if (relocations)
 		apply_relocations(object, relocations, section);
 	section->is_filled = true;

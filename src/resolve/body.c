@@ -55,10 +55,8 @@ bool body_load(struct body *body, uint64_t address)
 	AUTO_VECTOR struct dies copies = { 0 };
 	Dwarf_Die function;
 
-	FOR_EACH(range,
-		 body->instances.count ? &body->instances.items[0].ranges : &(struct ranges){ 0 })
-		if (range_contains(*range, address))
-			return true;
+	if (body->instances.count && ranges_contain(&body->instances.items[0].ranges, address))
+		return true;
 	body_free(body);
 	body->debuginfo = module_debuginfo(body->module);
 	if (!function_die_at(body->debuginfo, address, &function))
@@ -134,9 +132,8 @@ static struct candidate owner_by_line(const struct body *body, const struct line
 static const struct instance *innermost_at(const struct body *body, uint64_t address)
 {
 	for (size_t i = body->instances.count; i-- > 1;)
-		FOR_EACH(range, &body->instances.items[i].ranges)
-			if (range_contains(*range, address))
-				return &body->instances.items[i];
+		if (ranges_contain(&body->instances.items[i].ranges, address))
+			return &body->instances.items[i];
 	return &body->instances.items[0];
 }
 
@@ -281,21 +278,28 @@ static int compare_candidates(const void *left, const void *right)
 	return COMPARE(b->is_leading, a->is_leading) ?: COMPARE(a->order - 1, b->order - 1) ?: COMPARE(a->address, b->address) ?: COMPARE((uintptr_t)a->row, (uintptr_t)b->row);
 }
 
-static void order_candidates(struct body *body, struct candidates *candidates)
+struct flow_graph *body_flow(struct body *body)
 {
 	const struct instance *own = &body->instances.items[0];
-	unsigned first_column = UINT16_MAX;
 
 	if (!body->code) {
 		error_free(code_decode(module_object(body->module), own->entry, &own->ranges,
 				       &body->code));
 		body->graph = body->code ? flow_graph_create(body->code) : NULL;
 	}
+	return body->graph;
+}
+
+static void order_candidates(struct body *body, struct candidates *candidates)
+{
+	struct flow_graph *graph = body_flow(body);
+	unsigned first_column = UINT16_MAX;
+
 	FOR_EACH(candidate, candidates)
 		if (candidate->row)
 			first_column = MIN(first_column, candidate->row->column);
 	FOR_EACH(candidate, candidates) {
-		candidate->order = body->graph ? flow_order(body->graph, candidate->address) : 0;
+		candidate->order = graph ? flow_order(graph, candidate->address) : 0;
 		candidate->is_leading = body->marks_statements && candidate->row &&
 					candidate->row->column == first_column;
 	}

@@ -39,6 +39,9 @@ bool body_load(struct body *body, uint64_t address);
 void body_free(struct body *body);
 #define AUTO_BODY CLEANUP(body_free)
 
+/* NULL if the code cannot be read. */
+struct flow_graph *body_flow(struct body *body);
+
 /* A place that may be a site. */
 struct candidate {
 	uint64_t address;

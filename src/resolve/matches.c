@@ -1,5 +1,7 @@
 #include "resolve/matches.h"
 
+#include <fnmatch.h>
+
 #include "base/memory.h"
 #include "base/path.h"
 #include "dwarf/functions.h"
@@ -10,15 +12,27 @@ struct matcher {
 	struct function_filter filter;
 	struct module *module;
 	const char *name;
-	const char *bare_name; /* less its parameters; NULL if it has none */
+	const char *signature_name; /* as the demangler would spell it */
+	const char *bare_name;	    /* less its parameters; NULL if it has none */
 	bool is_glob;
 	struct text signature;
 	struct matches *matches;
 };
 
+static bool matches_linkage_name(const struct matcher *matcher, const char *linkage_name)
+{
+	if (matcher->is_glob)
+		return fnmatch(matcher->name, linkage_name, 0) == 0;
+	return string_starts_with(linkage_name, matcher->name) &&
+	       name_suffixes(linkage_name, false).stem_length == strlen(matcher->name);
+}
+
 static enum name_match match_names(struct matcher *matcher, const char *name,
 				   const char *linkage_name)
 {
+	if (name_is_mangled(matcher->name))
+		return linkage_name && matches_linkage_name(matcher, linkage_name) ? MATCH_WHOLE
+										   : MATCH_NONE;
 	if (matcher->is_glob)
 		return name_match_glob(matcher->name, name);
 	if (!matcher->bare_name)
@@ -26,7 +40,7 @@ static enum name_match match_names(struct matcher *matcher, const char *name,
 	matcher->signature.length = 0;
 	if (!linkage_name || !demangle(linkage_name, DEMANGLE_SIGNATURE, &matcher->signature))
 		return MATCH_NONE;
-	return name_match(matcher->name, text_string(&matcher->signature));
+	return name_match(matcher->signature_name, text_string(&matcher->signature));
 }
 
 /* A C++ destructor that also frees the object calls the one that does not. */
@@ -235,11 +249,16 @@ static void find(struct module *module, const struct function_pattern *pattern,
 				   .name = pattern->name,
 				   .is_glob = pattern->is_glob,
 				   .matches = matches };
+	AUTO_TEXT struct text demangled = { 0 };
 	size_t symbol_count;
 
 	if (!pattern->is_glob) {
-		matcher.filter.identifier = name_identifier(&arena, pattern->name);
+		matcher.filter.identifier =
+			name_identifier(&arena, demangle(pattern->name, DEMANGLE_NAME, &demangled)
+							? text_string(&demangled)
+							: pattern->name);
 		matcher.bare_name = name_without_parameters(&arena, pattern->name);
+		matcher.signature_name = name_as_demangled(&arena, pattern->name);
 	}
 	FOR_EACH(symbol, symbols_all(symbols))
 		match_symbol(&matcher, symbols, symbol);
@@ -259,18 +278,36 @@ static void find(struct module *module, const struct function_pattern *pattern,
 			  : MATCH_PARTIAL);
 }
 
+static char *without_escapes(const char *glob)
+{
+	AUTO_TEXT struct text name = { 0 };
+
+	for (; *glob; glob++) {
+		glob += glob[0] == '\\' && glob[1];
+		text_add_char(&name, *glob);
+	}
+	return text_take(&name);
+}
+
 void matches_find(struct module *module, const struct function_pattern *pattern,
 		  struct matches *matches)
 {
 	const char *at = strchr(pattern->name, '@');
 	AUTO_FREE char *name =
 		at ? string_format("%.*s", (int)(at - pattern->name), pattern->name) : NULL;
+	AUTO_FREE char *unescaped = NULL;
 	struct function_pattern plain = *pattern;
 
 	if (at) {
 		plain.name = name;
 		plain.file = at + strspn(at, "@");
 	}
+	/* The star of `f(char *, int)` is a pointer's. A glob is never matched against parameters.
+	 */
+	plain.is_glob &=
+		!string_ends_with(plain.name, ")") && !string_ends_with(plain.name, ") const");
+	if (pattern->is_glob && !plain.is_glob)
+		plain.name = unescaped = without_escapes(plain.name);
 	find(module, &plain, matches);
 }
 

@@ -20,14 +20,6 @@ void site_add(struct site_search *search, struct site site)
 	VECTOR_PUSH(&search->found, site);
 }
 
-static bool extent_covers(const struct function_extent *extent, uint64_t address)
-{
-	FOR_EACH(range, &extent->ranges)
-		if (range_contains(*range, address))
-			return true;
-	return false;
-}
-
 /* A breakpoint in the middle of an instruction would corrupt it. */
 static struct error *add_instruction(struct site_search *search,
 				     const struct function_extent *extent, uint64_t address,
@@ -92,7 +84,7 @@ static struct error *add_offset(struct site_search *search, const struct match *
 					   match->name),
 				  "put the offset after the name of one of them");
 	if (!site_function_extent(search->arena, search->module, match->address, &extent) ||
-	    address < match->address || !extent_covers(&extent, address))
+	    address < match->address || !ranges_contain(&extent.ranges, address))
 		return error_at(point->detail_span, "offset %" PRIu64 " is past the end of %s",
 				point->address, match->name);
 	return add_instruction(search, &extent, address, match->name);

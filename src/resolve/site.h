@@ -35,6 +35,9 @@ struct site {
 	/* Which of the line table's rows at the address is meant, for gcc's location views. */
 	unsigned view;
 
+	/* An inlined copy begins with a loop, so a jump to the address is a turn and not a call. */
+	bool heads_loop;
+
 	const struct marker *marker; /* of a SITE_MARKER */
 };
 

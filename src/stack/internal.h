@@ -52,7 +52,7 @@ struct tracker {
 	uint32_t last_version;
 
 	struct expr_builder builder; /* in the files' arena */
-	struct table kernel_locations, unmapped_locations;
+	struct table kernel_locations, unmapped_locations, point_locations;
 	struct source_frames source_frames;
 	struct step arm64_signal_step; /* made on first use */
 	struct cached_location cache[1 << LOCATION_CACHE_BITS];
@@ -90,6 +90,10 @@ static inline struct location *location_at(const struct subject *subject, uint64
 						  location_find(subject, address, is_interrupted) };
 	return cached->location;
 }
+
+/* The location as `point`, which may be NULL, sees it, if that is where the point is. */
+struct location *location_of_point(struct tracker *tracker, struct location *location,
+				   const struct source_point *point);
 
 /* Gives the location its frames. */
 void location_name(struct tracker *tracker, struct location *location);

@@ -9,6 +9,7 @@ struct place {
 	struct step step;
 	const struct frame *frames; /* with no `address`; NULL until they are needed */
 	uint32_t frame_count;
+	const struct source_point *point; /* what a probe there stands for; may be NULL */
 };
 
 static struct arena *arena_of(struct tracker *tracker)
@@ -157,15 +158,39 @@ struct location *location_find(const struct subject *subject, uint64_t address, 
 			    &is_new);
 }
 
-static void find_source_frames(struct tracker *tracker, struct module *module, uint64_t address)
+struct location *location_of_point(struct tracker *tracker, struct location *location,
+				   const struct source_point *point)
+{
+	struct location **own;
+
+	if (!point || !location->place || location->place->address != point->address)
+		return location;
+	own = (struct location **)table_slot(
+		&tracker->point_locations,
+		(uint64_t[]){ (uintptr_t)location, point->scope, point->view },
+		sizeof(uint64_t[3]));
+	if (!*own) {
+		*own = arena_copy(arena_of(tracker), location, sizeof(*location));
+		(*own)->frames = NULL;
+		(*own)->place =
+			ARENA_MAKE(arena_of(tracker), struct place,
+				   .module = location->place->module, .address = point->address,
+				   .point = arena_copy(arena_of(tracker), point, sizeof(*point)));
+	}
+	return *own;
+}
+
+static void find_source_frames(struct tracker *tracker, const struct place *place, uint64_t address)
 {
 	const struct tracker_options *options = &tracker->files.options;
 	struct source_frames *sources = &tracker->source_frames;
 	struct debuginfo *debuginfo =
-		options->no_inline && options->no_lines ? NULL : module_debuginfo(module);
+		options->no_inline && options->no_lines ? NULL : module_debuginfo(place->module);
 
 	sources->count = 0;
-	if (debuginfo)
+	if (debuginfo && place->point)
+		debuginfo_frames_of(debuginfo, place->point, sources);
+	else if (debuginfo)
 		debuginfo_frames_at(debuginfo, address, sources);
 	if (!sources->count)
 		VECTOR_PUSH(sources, (struct source_frame){ 0 });
@@ -183,7 +208,7 @@ static void name_place(struct tracker *tracker, struct place *place, bool is_int
 	const struct source_frames *sources = &tracker->source_frames;
 	struct frame *frames;
 
-	find_source_frames(tracker, place->module, place->address - follows_call);
+	find_source_frames(tracker, place, place->address - follows_call);
 	frames = ARENA_ARRAY(arena_of(tracker), struct frame, sources->count);
 	for (size_t i = 0; i < sources->count; i++)
 		frames[i] = (struct frame){

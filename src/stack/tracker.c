@@ -37,6 +37,7 @@ void tracker_destroy(struct tracker *tracker)
 	table_free(&tracker->processes);
 	vector_free(&tracker->kernel.space);
 	table_free(&tracker->kernel_locations);
+	table_free(&tracker->point_locations);
 	table_free(&tracker->unmapped_locations);
 	vector_free(&tracker->source_frames);
 	vector_free(&tracker->frames);

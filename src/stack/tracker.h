@@ -59,6 +59,8 @@ bool tracker_mapping_at(struct tracker *tracker, int32_t pid, uint64_t address,
 			struct mapping *mapping);
 
 /* What was captured of a thread at one instant. */
+struct source_point;
+
 struct snapshot {
 	int32_t pid;
 	const struct arch *arch; /* of the user-mode code; NULL if unknown */
@@ -75,6 +77,7 @@ struct snapshot {
 
 	/* If not 0, where to say that the first user frame is: the site of a probe that slid. */
 	uint64_t shown_address;
+	const struct source_point *point; /* what that probe stands for; may be NULL */
 };
 
 /* The stack is valid until the next call, and its frames as long as the tracker. */

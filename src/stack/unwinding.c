@@ -236,9 +236,12 @@ static enum stack_end unwind_copy(const struct subject *subject, const struct sn
 	if (!first->file && subject->process->is_starting && snapshot->kernel_chain_length)
 		return STACK_COMPLETE;
 	subject->process->is_starting = false;
-	add_frames(subject->tracker, snapshot->shown_address
+	add_frames(subject->tracker,
+		   location_of_point(subject->tracker,
+				     snapshot->shown_address
 					     ? location_at(subject, snapshot->shown_address, true)
-					     : first);
+					     : first,
+				     snapshot->point));
 	if (!first->file)
 		return subject->process->space.count ? STACK_BAD_FRAME : STACK_MISSING_FILE;
 	if (!(walk->known & register_bit(arch->stack_pointer)))
@@ -286,7 +289,10 @@ const struct stack *tracker_unwind(struct tracker *tracker, const struct snapsho
 
 	tracker->frames.count = 0;
 	for (size_t i = 0; i < snapshot->kernel_chain_length; i++)
-		add_frames(tracker, location_at(&kernel, snapshot->kernel_chain[i], i == 0));
+		add_frames(tracker,
+			   location_of_point(
+				   tracker, location_at(&kernel, snapshot->kernel_chain[i], i == 0),
+				   i == 0 ? snapshot->point : NULL));
 	if (user.arch && (snapshot->known_registers & register_bit(user.arch->program_counter)))
 		end = unwind_copy(&user, snapshot);
 	else

@@ -1,0 +1,116 @@
+"""C++, Rust and Go functions go by the names that their source gives them."""
+
+import os
+import subprocess
+
+import harness
+from harness import dwarftap, trace
+
+
+def compiled(source, *command):
+    """For the compilers whose command lines are not a C compiler's."""
+    path = harness.FIXTURES / source
+
+    def make(output):
+        harness.require_tool(command[0])
+        subprocess.run([*command, "-o", output, path], check=True,
+                       env={**os.environ, "GOCACHE": str(harness.CACHE.resolve() / "go")})
+
+    return harness.cached((command, path.read_bytes()), path.stem, make)
+
+
+def cxx(compiler="g++", *flags):
+    return harness.build("points/names.cc", compiler=compiler, flags=flags or ["-O2"])
+
+
+def rust(*flags):
+    return compiled("points/names.rs", "rustc", "-g", *flags)
+
+
+def go():
+    return compiled("points/names.go", "go", "build")
+
+
+class FunctionNamesTest(harness.TestCase):
+    def check(self, program, expected):
+        """`expected` maps each point to the `id` of each call, or to the count of its calls."""
+        probes = [f"p{index}={point}" + ("" if isinstance(ids, int) else " id")
+                  for index, (point, ids) in enumerate(expected.items())]
+        output = trace(*probes, command=program)
+        found = {}
+        for index, (point, ids) in enumerate(expected.items()):
+            calls = [e["values"].get("id") for e in output.events if e["name"] == f"p{index}"]
+            found[point] = len(calls) if isinstance(ids, int) else calls
+        self.assertEqual(found, expected)
+
+    def check_listed_names_paste_back(self, program, glob, some):
+        names = dwarftap("funcs", "-x", program, glob).stdout.splitlines()
+        self.assertLessEqual(set(some), set(names))
+        self.assertEqual(len(trace(*names, command=program).summary), len(names))
+
+    def innermost_frame(self, program, point):
+        return trace("-g", point, command=program).events[0]["stack"][0]["function"]
+
+    def test_cxx(self):
+        for build in [("g++", "-O0"), ("g++", "-O2"), ("clang++", "-O0"), ("clang++", "-O2"),
+                      ("g++", "-O2", "-flto"), ("clang++", "-O2", "-fdebug-types-section")]:
+            with self.subTest(build):
+                self.check(cxx(*build), {
+                    "app::Store::Store": [1],
+                    "app::Store::put": [2, 3],
+                    "Store::put": [2, 3],
+                    "app::Store::put(long)": [2],
+                    "app::Store::put(const char *, long)": [3],
+                    "app::Store::get(long) const": [4],
+                    "get": [5],
+                    "Store::take": [6],
+                    "app::Store::operator<<": [7],
+                    "app::Store::operator()": [8],
+                    "app::Store::operator[]": [9],
+                    "app::Store::operator*": [10],
+                    "app::Store::touch": [11, 12],
+                    "app::largest": [13, 14],
+                    "app::largest<long>": [14],
+                    "app::Box::open": [15],
+                    "app::hidden": [16],
+                    "app::Store::label": [17],
+                    "_ZN3app5Store3putEl": [2],
+                    "app::Store::~Store": 1,
+                })
+
+    def test_a_library_function_comes_before_a_method_of_its_name(self):
+        output = trace("-g", "free", command=cxx())
+        self.assertTrue(output.events)
+        for event in output.events:
+            self.assertIn("libc", event["stack"][0]["module"])
+
+    def test_cxx_listing_and_stacks(self):
+        self.check_listed_names_paste_back(cxx("g++", "-O0"), "*", [
+            "app::Store::put(long)", "app::Store::put(char const*, long)", "app::Store::touch",
+            "app::Store::operator<<", "app::largest<int>", "app::Store::label"])
+        self.assertEqual(self.innermost_frame(cxx(), "touch"), "app::Store::touch")
+
+    def test_rust(self):
+        for flags in ([], ["-O"], ["-O", "-Csymbol-mangling-version=v0"]):
+            with self.subTest(flags):
+                self.check(rust(*flags), {
+                    "names::store::Store::put": [1],
+                    "Store::put": [1],
+                    "<names::store::Store as names::store::Take>::take": [2],
+                    "names::store::Store::take": [2],
+                    "names::store::sized": [3, 4],
+                    "names::note": 4,
+                })
+        self.check_listed_names_paste_back(rust(), "*names::*", ["names::store::Store::put"])
+        self.assertEqual(self.innermost_frame(rust(), "put"), "names::store::Store::put")
+
+    def test_go(self):
+        self.check(go(), {
+            "main.(*T).Get": [1],
+            "main.(*OtherT).Get": [2],
+            "main.cold": [3],
+            "main.Keep": [4, 5],
+            "main.small": 1,
+        })
+        self.check_listed_names_paste_back(go(), "main.*", ["main.(*T).Get", "main.small"])
+        self.assertEqual(self.innermost_frame(go(), "main.(*T).Get"), "main.(*T).Get")
