@@ -50,6 +50,14 @@ void kernel_destroy(struct kernel *kernel)
 	free(kernel);
 }
 
+const char *kernel_debug_path(const struct kernel *kernel)
+{
+	struct module *module = table_get_string(&kernel->modules, KERNEL);
+
+	return module && module_debug_object(module) ? object_path(module_debug_object(module))
+						     : kernel->vmlinux;
+}
+
 /* The kernel spells a module's name with underscores, however its file does. */
 static char *loaded_name(const char *name)
 {
@@ -77,18 +85,6 @@ struct bytes kernel_kallsyms(const struct kernel *kernel)
 	return (struct bytes){ (uint8_t *)kernel->kallsyms.data, kernel->kallsyms.length };
 }
 
-/* 0 if it is absent or hidden. */
-static uint64_t run_time_symbol(const struct kernel *kernel, const char *name)
-{
-	struct bytes text = kernel_kallsyms(kernel);
-	struct kallsyms_line line;
-
-	while (kallsyms_next(&text, &line))
-		if (line.name.size == strlen(name) && !memcmp(line.name.data, name, line.name.size))
-			return line.address;
-	return 0;
-}
-
 /* Without debugfs there is no list, and such a probe fails only when it is attached. */
 static void read_blacklist(struct kernel *kernel)
 {
@@ -112,7 +108,7 @@ static struct error *read_kallsyms(struct kernel *kernel)
 		TRY(file_read("/proc/kallsyms", KALLSYMS_LIMIT, &kernel->kallsyms));
 		read_blacklist(kernel);
 	}
-	if (run_time_symbol(kernel, "_stext"))
+	if (kallsyms_address(text_bytes(&kernel->kallsyms), "_stext"))
 		return NULL;
 	return error_hint(error_failure("/proc/kallsyms hides the kernel's addresses"),
 			  "run as root, with the sysctl kernel.kptr_restrict below 2");
@@ -128,7 +124,7 @@ static struct error *place_vmlinux(struct kernel *kernel, struct module *module,
 	if (!start)
 		return error_usage("%s is not a kernel with symbols: it lacks _stext",
 				   object_path(module_object(module)));
-	shift = run_time_symbol(kernel, "_stext") - start->address;
+	shift = kallsyms_address(text_bytes(&kernel->kallsyms), "_stext") - start->address;
 	FOR_EACH(segment, object_segments(module_object(module)))
 		if (segment->type == PT_LOAD)
 			ARENA_PUSH(&kernel->arena, &image->placements,

@@ -16,6 +16,9 @@ struct kernel *kernel_create(const char *vmlinux, const struct search_paths *sea
 /* Closes its modules too. */
 void kernel_destroy(struct kernel *kernel);
 
+/* The vmlinux that was named, or that a point has led to; else NULL. */
+const char *kernel_debug_path(const struct kernel *kernel);
+
 /* Whether a point's MODULE, which may be NULL, is `kernel`, `tracepoint` or a loaded module. */
 bool kernel_has_module(const char *name);
 

@@ -23,9 +23,7 @@ struct bytes kernel_build_id(struct arena *arena, const char *module)
 	struct bytes id;
 
 	error_free(file_read(path, NOTES_LIMIT, &notes));
-	id = notes_build_id(
-		cursor_over((struct bytes){ (uint8_t *)notes.data, notes.length }, false),
-		NOTE_ALIGNMENT);
+	id = notes_build_id(cursor_over(text_bytes(&notes), false), NOTE_ALIGNMENT);
 	return (struct bytes){ id.size ? arena_copy(arena, id.data, id.size) : NULL, id.size };
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/units.h"
+#include "live/kernel.h"
 #include "live/kernel_links.h"
 #include "live/lifetime.h"
 #include "live/perf_rings.h"
@@ -112,6 +113,7 @@ static struct error *open_receiver(struct live *live)
 			.search = live->options.target.search,
 			.no_inline = live->options.no_inline || !names_sources,
 			.no_lines = !names_sources,
+			.vmlinux = kernel_debug_path(live->target.kernel),
 			.is_live = true });
 	return ring_open(&live->ring, live->loaded.maps.items[MAP_EVENTS],
 			 live->features.environment.ring_size, largest_record);

@@ -66,6 +66,17 @@ bool kallsyms_next(struct bytes *text, struct kallsyms_line *line)
 	return false;
 }
 
+uint64_t kallsyms_address(struct bytes text, const char *name)
+{
+	struct kallsyms_line line;
+
+	while (kallsyms_next(&text, &line))
+		if (line.name.size == strlen(name) &&
+		    memcmp(line.name.data, name, line.name.size) == 0)
+			return line.address;
+	return 0;
+}
+
 static bool is_wanted(const struct kallsyms_line *line, const struct kallsyms_request *request)
 {
 	const char *module = request->module ?: "";

@@ -14,6 +14,9 @@ struct kallsyms_line {
 /* Takes the next well-formed line off `text`. False at the end. */
 bool kallsyms_next(struct bytes *text, struct kallsyms_line *line);
 
+/* 0 if the symbol is absent, or if the list was read without the right to see addresses. */
+uint64_t kallsyms_address(struct bytes text, const char *name);
+
 struct kallsyms_request {
 	const char *name;   /* of the object */
 	const char *module; /* whose symbols it gets; NULL for the kernel's */

@@ -30,7 +30,7 @@ static bool is_core(const struct region *region)
 
 static struct anchor anchor_of(struct files *files, const struct regions *space)
 {
-	struct anchor anchor = { .symbol = "_text" };
+	struct anchor anchor = { .symbol = "_stext" }; /* which every kernel lists */
 	const struct mapped_file *core = &(struct mapped_file){ .path = KERNEL_NAME };
 
 	FOR_EACH(region, space) {
@@ -39,7 +39,7 @@ static struct anchor anchor_of(struct files *files, const struct regions *space)
 		if (!is_core(region))
 			continue;
 		core = region->file;
-		anchor.symbol = *suffix ? suffix : anchor.symbol;
+		anchor.symbol = *suffix ? suffix : "_text";
 		anchor.address = region->file_offset;
 		break;
 	}
@@ -47,38 +47,21 @@ static struct anchor anchor_of(struct files *files, const struct regions *space)
 	return anchor;
 }
 
-/* 0 also where the list was read without the right to see addresses. */
-static uint64_t listed_address(const struct text *list, const char *symbol)
-{
-	struct bytes rest = text_bytes(list);
-	struct kallsyms_line line;
-
-	while (kallsyms_next(&rest, &line))
-		if (line.name.size == strlen(symbol) &&
-		    memcmp(line.name.data, symbol, line.name.size) == 0)
-			return line.address;
-	return 0;
-}
-
 static struct bytes read_running_build_id(struct arena *arena)
 {
 	AUTO_TEXT struct text notes = { 0 };
-	struct cursor cursor;
-	struct note note;
+	struct bytes id;
 
 	error_free(file_read("/sys/kernel/notes", NOTES_LIMIT, &notes));
-	cursor = cursor_over(text_bytes(&notes), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
-	while (note_next(&cursor, 4, &note))
-		if (note.type == NT_GNU_BUILD_ID && strcmp(note.owner, "GNU") == 0)
-			return (struct bytes){ arena_copy(arena, note.contents.data,
-							  note.contents.size),
-					       note.contents.size };
-	return (struct bytes){ 0 };
+	id = notes_build_id(cursor_over(text_bytes(&notes), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__),
+			    4);
+	return (struct bytes){ id.size ? arena_copy(arena, id.data, id.size) : NULL, id.size };
 }
 
 static bool try_list(struct kernel_names *names, const char *path, const struct anchor *anchor)
 {
-	if (!read_symbol_list(path, &names->list) || !listed_address(&names->list, anchor->symbol))
+	if (!read_symbol_list(path, &names->list) ||
+	    !kallsyms_address(text_bytes(&names->list), anchor->symbol))
 		names->list.length = 0;
 	return names->list.length > 0;
 }
@@ -116,7 +99,7 @@ static bool is_list_of_same_boot(const char *path, const void *closure)
 	AUTO_TEXT struct text list = { 0 };
 
 	return read_symbol_list(path, &list) &&
-	       listed_address(&list, anchor->symbol) == anchor->address;
+	       kallsyms_address(text_bytes(&list), anchor->symbol) == anchor->address;
 }
 
 /* With no build id to go by, a list counts only if it needs no shifting. */
@@ -146,7 +129,7 @@ static void find_list(struct kernel_names *names, struct files *files, struct an
 		unpack_symbol_list(&files->options, LIST_KEY, &names->list);
 	else if (!try_running_list(names, files, anchor) && !try_cached_list(names, files, anchor))
 		try_unidentified_list(names, files, anchor);
-	listed = listed_address(&names->list, anchor->symbol);
+	listed = kallsyms_address(text_bytes(&names->list), anchor->symbol);
 	object = listed ? kallsyms_object(text_bytes(&names->list), &request) : NULL;
 	if (!object)
 		return;
@@ -238,13 +221,14 @@ struct shifted_module kernel_names_at(struct kernel_names *names, struct files *
 
 bool kernel_names_running(struct kernel_names *names, struct files *files, struct mapping *mapping)
 {
-	uint64_t start;
+	uint64_t text, start;
 
 	seek(names, files, &(struct regions){ 0 });
-	start = listed_address(&names->list, "_text");
+	text = kallsyms_address(text_bytes(&names->list), "_text");
+	start = text ?: kallsyms_address(text_bytes(&names->list), "_stext");
 	*mapping = (struct mapping){ .range = { start, UINT64_MAX },
 				     .file_offset = start,
-				     .path = KERNEL_NAME "_text",
+				     .path = text ? KERNEL_NAME "_text" : KERNEL_NAME "_stext",
 				     .build_id = names->running_build_id };
 	return start != 0;
 }
