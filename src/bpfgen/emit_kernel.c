@@ -50,6 +50,24 @@ void emit_user_registers(struct emitter *emitter, enum bpf_register base, int64_
 	emit_try_read(emitter, SPACE_KERNEL, base, offset);
 }
 
+/*
+ * A function that another tail-called may return to that one's kretprobe. The address is then the
+ * very start of the trampoline, which would be taken for the end of the function before it.
+ */
+static void emit_caller(struct emitter *emitter, struct label done)
+{
+	struct module *kernel = module_kernel(emitter->hook->module)->base ?: emitter->hook->module;
+	const struct symbol *symbol =
+		symbols_named(module_symbols(kernel), "__kretprobe_trampoline");
+	uint64_t trampoline;
+
+	emit_register(emitter, emitter->arch->return_address, done);
+	if (!symbol || kernel_run_time_address(kernel, symbol->address, &trampoline))
+		return;
+	asm_jump_if_constant(emitter->code, BPF_JNE, R0, trampoline, done);
+	asm_alu_constant(emitter->code, BPF_ADD, R0, 1);
+}
+
 void emit_kernel_chain(struct emitter *emitter, uint32_t offset)
 {
 	const struct arch *arch = emitter->arch;
@@ -68,7 +86,7 @@ void emit_kernel_chain(struct emitter *emitter, uint32_t offset)
 			   emitter->hook->kind == HOOK_TRAMPOLINE);
 	asm_set(code, R0, 0);
 	if (!arch->call_pushes && emitter->step->once_per_call)
-		emit_register(emitter, arch->return_address, store);
+		emit_caller(emitter, store);
 	asm_place(code, store);
 	asm_store(code, WORD, WORKSPACE, (int64_t)(offset + offsetof(struct kernel_chain, caller)),
 		  R0);

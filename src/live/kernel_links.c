@@ -61,7 +61,11 @@ struct error *kernel_links_attach(struct links *links)
 {
 	const struct compilation *compilation = links->loaded->compilation;
 
-	for (size_t i = 0; i < compilation->programs.count; i++) {
+	/*
+	 * Of the probes at one address, the last attached runs first. So the kretprobes go first,
+	 * and an entry's hook sees the return address before it is replaced.
+	 */
+	for (size_t i = compilation->programs.count; i-- > 0;) {
 		const struct program *program = &compilation->programs.items[i];
 
 		if (!module_kernel(program->module))

@@ -25,7 +25,7 @@ from guest import Guest
 # The cross libraries are not where a 32-bit program would look for them.
 I386_LIBRARIES = "/usr/i686-linux-gnu/lib"
 I386_FLAGS = (f"-Wl,--dynamic-linker={I386_LIBRARIES}/ld-linux.so.2",
-              f"-Wl,-rpath,{I386_LIBRARIES}")
+              f"-Wl,--disable-new-dtags,-rpath,{I386_LIBRARIES}")
 
 CROSS_FILE = """
 [binaries]
