@@ -28,7 +28,8 @@ struct command {
 	const struct option_use *options; /* the last is empty */
 
 	size_t minimum_operands, maximum_operands;
-	bool runs_program; /* `--` is followed by a program, not by more operands */
+	bool runs_program;    /* `--` is followed by a program, not by more operands */
+	bool allows_prefixes; /* --def is --definition, as long as nothing else starts so */
 
 	size_t settings_size;
 	const void *defaults; /* the settings before any option; NULL for zeros */

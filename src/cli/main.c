@@ -60,7 +60,8 @@ static struct error *run_command(const struct command *command, char *const *arg
 
 	if (command->defaults)
 		memcpy(settings, command->defaults, command->settings_size);
-	error = options_parse(invocation->arena, command->options, arguments, settings, &operands);
+	error = options_parse(invocation->arena, command->options, command->allows_prefixes,
+			      arguments, settings, &operands);
 	if (!error && operands.wants_help)
 		return help_print(command, STDOUT_FILENO);
 	if (!error)

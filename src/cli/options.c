@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/suggest.h"
 
 struct parser {
@@ -11,6 +12,7 @@ struct parser {
 	char *const *next;
 	char *settings;
 	struct operands *operands;
+	bool allows_prefixes;
 };
 
 struct match {
@@ -31,6 +33,23 @@ static struct match find_option(const struct parser *parser, char letter, const 
 		}
 	}
 	return (struct match){ 0 };
+}
+
+/* The one option whose name starts with `prefix`, if there is exactly one. */
+static struct match complete_option(const struct parser *parser, const char *prefix)
+{
+	const char *name = NULL;
+
+	for (const struct option_use *use = parser->uses; use->group; use++) {
+		for (size_t i = 0; i < use->group->count; i++) {
+			if (!string_starts_with(use->group->options[i].name, prefix))
+				continue;
+			if (name)
+				return (struct match){ 0 };
+			name = use->group->options[i].name;
+		}
+	}
+	return name ? find_option(parser, 0, name) : (struct match){ 0 };
 }
 
 static struct error *unknown_option(const struct parser *parser, const char *typed)
@@ -77,6 +96,8 @@ static struct error *parse_long(struct parser *parser, const char *word)
 		equals ? arena_substring(parser->arena, word, (size_t)(equals - word)) : word;
 	struct match match = find_option(parser, 0, typed + 2);
 
+	if (!match.option && parser->allows_prefixes)
+		match = complete_option(parser, typed + 2);
 	if (match.option)
 		return apply(parser, match, typed, equals ? equals + 1 : NULL);
 	if (strcmp(word, "--help") != 0)
@@ -107,9 +128,10 @@ static struct error *parse_letters(struct parser *parser, const char *word)
 }
 
 struct error *options_parse(struct arena *arena, const struct option_use *uses,
-			    char *const *arguments, void *settings, struct operands *operands)
+			    bool allows_prefixes, char *const *arguments, void *settings,
+			    struct operands *operands)
 {
-	struct parser parser = { arena, uses, arguments, settings, operands };
+	struct parser parser = { arena, uses, arguments, settings, operands, allows_prefixes };
 
 	*operands = (struct operands){ 0 };
 	while (*parser.next && !operands->wants_help && !operands->after_dashes) {

@@ -75,5 +75,5 @@ struct operands {
 
 /* `arguments` ends with NULL, and `uses` with a NULL group. Strings are not copied. */
 MUST_CHECK struct error *options_parse(struct arena *arena, const struct option_use *uses,
-				       char *const *arguments, void *settings,
+				       bool allows_prefixes, char *const *arguments, void *settings,
 				       struct operands *operands);

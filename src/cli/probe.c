@@ -215,6 +215,7 @@ const struct command command_probe = {
 			{ 0 },
 		},
 	.maximum_operands = SIZE_MAX,
+	.allows_prefixes = true,
 	.settings_size = sizeof(struct probe_run),
 	.defaults = &(const struct probe_run){ .site_limit = 128, .demangle = true },
 	.run = run_probe,

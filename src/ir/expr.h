@@ -156,6 +156,8 @@ const struct expr *expr_rewrite(struct expr_builder *builder, const struct expr 
 typedef bool expr_visitor(void *closure, const struct expr *node);
 void expr_visit(const struct expr *expr, expr_visitor *visit, void *closure);
 
+bool expr_contains(const struct expr *expr, enum expr_kind kind);
+
 /* What `operation` gives; false on a zero divisor. */
 bool expr_compute(enum expr_operator operation, uint64_t left, uint64_t right, uint64_t *result);
 

@@ -78,3 +78,24 @@ void expr_visit(const struct expr *expr, expr_visitor *visit, void *closure)
 	visit_once(&walk, expr);
 	table_free(&walk.seen);
 }
+
+struct kind_search {
+	enum expr_kind kind;
+	bool is_found;
+};
+
+static bool look_for_kind(void *closure, const struct expr *node)
+{
+	struct kind_search *search = closure;
+
+	search->is_found |= node->kind == search->kind;
+	return !search->is_found;
+}
+
+bool expr_contains(const struct expr *expr, enum expr_kind kind)
+{
+	struct kind_search search = { .kind = kind };
+
+	expr_visit(expr, look_for_kind, &search);
+	return search.is_found;
+}

@@ -342,3 +342,10 @@ bool symbols_imports(struct symbols *symbols, const char *name)
 			return true;
 	return false;
 }
+
+bool symbols_is_go_function(struct symbols *symbols, uint64_t address)
+{
+	const struct symbol *symbol = symbols->is_go ? symbols_at(symbols, address) : NULL;
+
+	return symbol ? strchr(symbols_source_name(symbols, symbol), '.') != NULL : symbols->is_go;
+}

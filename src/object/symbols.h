@@ -58,3 +58,6 @@ const struct symbol *symbols_named(struct symbols *symbols, const char *name);
 
 /* Whether the module takes a symbol of this name from another. */
 bool symbols_imports(struct symbols *symbols, const char *name);
+
+/* A Go program may hold C functions too, but only Go's names have a package before a dot. */
+bool symbols_is_go_function(struct symbols *symbols, uint64_t address);

@@ -32,7 +32,8 @@ static void add_statistic(struct text *text, bool color, const struct value *val
 {
 	double mean;
 
-	if (value->state != VALUE_PRESENT || value->shape->kind != SHAPE_FLOAT) {
+	if (value->state != VALUE_PRESENT || value->shape->kind != SHAPE_FLOAT ||
+	    value->shape->size != sizeof(mean)) {
 		value_text_add(text, color, value);
 		return;
 	}

@@ -3,21 +3,6 @@
 
 #include "unwind/frame_address.h"
 
-/* A Go program may hold C functions too, but only Go's names have a package before a dot. */
-static bool is_go_function(struct module *module, uint64_t entry)
-{
-	const struct symbol *symbol;
-	struct section section;
-	struct error *error = object_section(module_object(module), ".go.buildinfo", &section);
-
-	if (error || !section.bytes.size) {
-		error_free(error);
-		return false;
-	}
-	symbol = symbols_at(module_symbols(module), entry);
-	return !symbol || strchr(symbols_source_name(module_symbols(module), symbol), '.');
-}
-
 const struct function *planner_function_at(struct planner *planner, struct module *module,
 					   uint64_t address)
 {
@@ -34,7 +19,7 @@ const struct function *planner_function_at(struct planner *planner, struct modul
 		return *slot;
 	*slot = function =
 		ARENA_MAKE(planner->arena, struct function, .module = module, .extent = extent,
-			   .is_go = is_go_function(module, extent.entry));
+			   .is_go = symbols_is_go_function(module_symbols(module), extent.entry));
 	if (module_kernel(module)) /* which rewrites its own code as it boots */
 		return function;
 	error = code_decode(module_object(module), extent.entry, &function->extent.ranges,

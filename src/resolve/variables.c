@@ -1,17 +1,11 @@
 #include "resolve/variables.h"
 
-static bool note_entry(void *found, const struct expr *node)
-{
-	*(bool *)found |= node->kind == EXPR_ENTRY;
-	return true;
-}
-
 static bool needs_entry(const struct place *place)
 {
 	bool found = place->target && needs_entry(place->target);
 
 	if (place->expr)
-		expr_visit(place->expr, note_entry, &found);
+		found |= expr_contains(place->expr, EXPR_ENTRY);
 	for (size_t i = 0; i < place->piece_count; i++)
 		found |= needs_entry(place->pieces[i].place);
 	return found;

@@ -91,20 +91,12 @@ static const char *spell_memory(const struct fetch_site *site, const struct expr
 	return NULL;
 }
 
-static bool notice_entry(void *closure, const struct expr *node)
-{
-	*(bool *)closure |= node->kind == EXPR_ENTRY;
-	return true;
-}
-
 static const char *why_not_a_word(const struct expr *word)
 {
-	bool needs_entry = false;
-
 	if (word->kind == EXPR_UNAVAILABLE)
 		return word->text;
-	expr_visit(word, notice_entry, &needs_entry);
-	return needs_entry ? "it has to be remembered from the function's entry" : COMPUTED;
+	return expr_contains(word, EXPR_ENTRY) ? "it has to be remembered from the function's entry"
+					       : COMPUTED;
 }
 
 static const char *spell_word(const struct fetch_site *site, const struct expr *word, bool user,

@@ -157,6 +157,11 @@ static const char *obstacle_at(const struct translator *translator, const struct
 	if (target->kind != TRACEFS_USER)
 		return target->kallsyms.size ? kernel_hook_obstacle(site->module, site->address)
 					     : NULL;
+	if (translator->probe->point.kind == POINT_RETURN &&
+	    symbols_is_go_function(module_symbols(site->module), site->address))
+		return "the kernel's return probes would crash a Go program, which 'dwarftap "
+		       "trace' "
+		       "follows safely";
 	return translator->options->existing ? uprobe_obstacle(target->arena, site) : NULL;
 }
 

@@ -199,7 +199,7 @@ class Definitions(harness.TestCase):
 
     def test_functions_by_filter(self):
         self.assertEqual(define("-x", self.program, "-F", "(s* | k*) & !*nd"), ["keep", "ship"])
-        self.assertEqual(define("-x", self.program, "-F", "--filter=[!_a-l]a*"), ["main"])
+        self.assertEqual(define("-x", self.program, "--func", "--filt=[!_a-l]a*"), ["main"])
 
     def test_variables_and_lines(self):
         self.assertEqual(define("-x", self.program, "-V", "ship", "--externs", "--filter", "!b*"), [
