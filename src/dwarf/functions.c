@@ -8,26 +8,38 @@ struct function_query {
 	struct die_query query;
 	struct function_filter *filter;
 	struct text name;
+	struct table verdicts; /* by where a linkage name is: each unit declares the same again */
 };
+
+static enum name_match match_mangled(struct function_query *query, const struct scanned_die *die)
+{
+	static const enum name_match matches[] = { MATCH_NONE, MATCH_PARTIAL, MATCH_WHOLE };
+	void **verdict = table_slot_number(&query->verdicts, (uintptr_t)die->linkage_name);
+
+	if (!*verdict) {
+		query->name.length = 0;
+		if (!demangle(die->linkage_name, DEMANGLE_NAME, &query->name))
+			text_add(&query->name, die->name);
+		*verdict = (void *)&matches[query->filter->match(
+			query->filter, text_string(&query->name), die->linkage_name)];
+	}
+	return *(const enum name_match *)*verdict;
+}
 
 static unsigned rank_function(struct die_query *self, const struct scanner *scanner,
 			      const struct scanned_die *scanned)
 {
 	struct function_query *query = CONTAINER_OF(self, struct function_query, query);
+	bool is_plain = unit_has_plain_names(scanner->unit);
 	const char *name = scanned->name;
 	Dwarf_Die die;
 
-	query->name.length = 0;
-	if (unit_has_plain_names(scanner->unit)) {
-		/* Only a prototype, of which a program in C has a great many. */
-		if (scanned->is_declaration)
-			return MATCH_NONE;
-	} else if (scanned->linkage_name &&
-		   demangle(scanned->linkage_name, DEMANGLE_NAME, &query->name)) {
-		name = text_string(&query->name);
-	} else if (scanner->depth > 1 && debuginfo_die(scanner->debuginfo, scanner->id, &die)) {
+	if (is_plain && scanned->is_declaration) /* only a prototype */
+		return MATCH_NONE;
+	if (scanned->linkage_name && name_is_mangled(scanned->linkage_name))
+		return match_mangled(query, scanned);
+	if (!is_plain && scanner->depth > 1 && debuginfo_die(scanner->debuginfo, scanner->id, &die))
 		name = debuginfo_qualified_name(scanner->debuginfo, &die) ?: name;
-	}
 	return query->filter->match(query->filter, name, scanned->linkage_name);
 }
 
@@ -46,6 +58,7 @@ void debuginfo_find_functions(struct debuginfo *debuginfo, struct function_filte
 
 	search_all_units(debuginfo, &query.query, &found);
 	text_free(&query.name);
+	table_free(&query.verdicts);
 	FOR_EACH(die, &found)
 		if (die->has_code)
 			VECTOR_PUSH(copies, (struct function_copy){

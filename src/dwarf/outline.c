@@ -53,6 +53,7 @@ static struct outline *outline_of(struct debuginfo *debuginfo, struct unit *unit
 		open = (uint32_t)entries.count - 1;
 		open_count++;
 	}
+	object_release(unit->file->object, unit->bytes);
 	unit->outline = ARENA_MAKE(&debuginfo->arena, struct outline, .count = entries.count);
 	if (entries.count)
 		unit->outline->entries = arena_copy(&debuginfo->arena, entries.items,

@@ -29,6 +29,9 @@ struct search {
 
 static void search_free(struct search *search)
 {
+	const struct debug_file *file = search->debuginfo->files.items[0];
+
+	object_release(file->object, file->sections[DEBUG_STR].bytes);
 	table_free(&search->indexes);
 	scanner_free(&search->scanner);
 	vector_free(&search->links);

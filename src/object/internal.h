@@ -13,7 +13,7 @@ struct object_section {
 	/* Of a section that must be inflated or relocated; else `buffer` is NULL. */
 	uint8_t *buffer;
 	size_t size;
-	bool is_filled;
+	bool is_filled, is_spilled;
 };
 
 struct object {

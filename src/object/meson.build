@@ -5,6 +5,7 @@ sources += files(
   'notes.c',
   'object.c',
   'sections.c',
+  'spill.c',
   'stubs.c',
   'symbols.c',
   'variable_slot.c',

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "object/internal.h"
 #include "object/notes.h"
+#include "object/spill.h"
 
 enum {
 	UNPACKED_SIZE_LIMIT = 1 << 30,
@@ -288,13 +289,22 @@ void object_close(struct object *object)
 	free(object);
 }
 
+static bool lies_in(struct bytes part, struct bytes whole)
+{
+	uintptr_t offset = (uintptr_t)part.data - (uintptr_t)whole.data;
+
+	return offset <= whole.size && part.size <= whole.size - offset;
+}
+
 void object_release(const struct object *object, struct bytes bytes)
 {
-	uintptr_t start = (uintptr_t)bytes.data, image = (uintptr_t)object->image.data;
-	uintptr_t into_page = start % (uintptr_t)getpagesize();
+	bool is_from_file = object->is_mapped && lies_in(bytes, object->image);
 
-	if (object->is_mapped && start >= image && start + bytes.size <= image + object->image.size)
-		madvise((void *)(bytes.data - into_page), bytes.size + into_page, MADV_DONTNEED);
+	FOR_EACH(section, &object->sections)
+		is_from_file |= section->is_spilled &&
+				lies_in(bytes, (struct bytes){ section->buffer, section->size });
+	if (is_from_file)
+		pages_release(bytes);
 }
 
 const char *object_path(const struct object *object)

@@ -7,6 +7,7 @@
 #include "base/cursor.h"
 #include "base/memory.h"
 #include "object/internal.h"
+#include "object/spill.h"
 
 enum {
 	COMPRESSION_NONE = 0,
@@ -14,6 +15,9 @@ enum {
 	COMPRESSION_ZSTD = 2,
 	/* zlib cannot shrink anything by more than 1032 to 1, and real DWARF is nowhere near. */
 	INFLATION_LIMIT = 1100,
+	ZLIB_HEADER_SIZE = 2,
+	CHECKSUM_STEP = 4 << 20,
+	SPILLED_SIZE = 32 << 20,
 };
 
 struct packing {
@@ -173,22 +177,39 @@ static struct packing read_packing(const struct object *object,
 	return packing;
 }
 
-static bool unpack(struct packing packing, uint8_t *buffer)
+/* libdeflate could check the sum itself, but would bring all of a spilled section back at once. */
+static bool inflate_zlib(const struct object *object, struct packing packing, uint8_t *buffer)
 {
-	struct libdeflate_decompressor *inflater;
+	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+	struct cursor stream = cursor_over(packing.data, true);
+	uint32_t checksum = 1;
+	size_t used = 0;
 	bool is_whole;
 
+	cursor_skip(&stream, ZLIB_HEADER_SIZE);
+	is_whole = inflater && !stream.failed &&
+		   libdeflate_deflate_decompress_ex(inflater, stream.data + stream.offset,
+						    cursor_left(&stream), buffer, packing.size,
+						    &used, NULL) == LIBDEFLATE_SUCCESS;
+	libdeflate_free_decompressor(inflater);
+	for (size_t done = 0; is_whole && done < packing.size; done += CHECKSUM_STEP) {
+		struct bytes piece = { buffer + done, MIN(CHECKSUM_STEP, packing.size - done) };
+
+		checksum = libdeflate_adler32(checksum, piece.data, piece.size);
+		object_release(object, piece);
+	}
+	cursor_skip(&stream, used);
+	return is_whole && cursor_u32(&stream) == checksum;
+}
+
+static bool unpack(const struct object *object, struct packing packing, uint8_t *buffer)
+{
 	switch (packing.compression) {
 	case COMPRESSION_NONE:
 		memcpy(buffer, packing.data.data, packing.size);
 		return true;
 	case COMPRESSION_ZLIB:
-		inflater = libdeflate_alloc_decompressor();
-		is_whole = inflater && libdeflate_zlib_decompress(
-					       inflater, packing.data.data, packing.data.size,
-					       buffer, packing.size, NULL) == LIBDEFLATE_SUCCESS;
-		libdeflate_free_decompressor(inflater);
-		return is_whole;
+		return inflate_zlib(object, packing, buffer);
 	case COMPRESSION_ZSTD:
 		return ZSTD_decompress(buffer, packing.size, packing.data.data,
 				       packing.data.size) == packing.size;
@@ -234,7 +255,11 @@ static struct error *reserve(const struct object *object, struct object_section 
 		    size / INFLATION_LIMIT > object->image.size)
 			return damaged(object, section);
 	}
-	buffer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	buffer = size >= SPILLED_SIZE && object->is_mapped ? spill_map(size) : NULL;
+	section->is_spilled = buffer;
+	buffer = buffer
+			 ?: mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+				 -1, 0);
 	if (buffer == MAP_FAILED)
 		return error_system(errno, "no room for %s of %s", section->name, object->path);
 	section->buffer = buffer;
@@ -245,15 +270,20 @@ static struct error *reserve(const struct object *object, struct object_section 
 static struct error *fill(const struct object *object, struct object_section *section)
 {
 	const struct object_section *relocations = relocations_for(object, section);
+	CLEANUP(spill_trimmer_stop)
+	struct spill_trimmer trimmer = { .input = section->stored,
+					 .output = { section->buffer, section->size } };
 	size_t filled = 0;
 
+	if (section->is_spilled)
+		spill_trimmer_start(&trimmer);
 	/* A fault for each small page would cost a third as much as the inflating. */
 	madvise(section->buffer, section->size, MADV_HUGEPAGE);
 	for (const struct object_section *part = section; part; part = next_part(object, part)) {
 		struct packing packing = read_packing(object, part);
 
 		if (packing.size > section->size - filled ||
-		    !unpack(packing, section->buffer + filled))
+		    !unpack(object, packing, section->buffer + filled))
 			return damaged(object, section);
 		filled += packing.size;
 		object_release(object, part->stored);
