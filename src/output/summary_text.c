@@ -4,56 +4,123 @@
 #include "base/terminal.h"
 #include "base/units.h"
 
-struct gap {
-	uint64_t count;
-	bool is_loss;
-	const char *noun, *what, *cure;
+enum {
+	NAMED_PER_GAP = 3,
+	IDLE_ROW_LIMIT = 3, /* more probes with no hit than this share a row */
 };
 
-static void add_gap(struct text *text, bool color, const char *name, const struct gap *gap)
-{
-	text_add(text, "dwarftap: ");
-	if (gap->is_loss)
-		terminal_paint(text, color, INK_WARNING, "warning: ");
-	terminal_add(text, name);
-	text_add(text, ": ");
-	units_add_count(text, gap->count);
-	text_format(text, " %s%s %s\n", gap->noun, gap->count == 1 ? "" : "s", gap->what);
-	if (gap->cure) {
-		terminal_paint(text, color, INK_HINT, "  hint: ");
-		text_format(text, "%s\n", gap->cure);
-	}
-}
+enum gap {
+	GAP_BUFFER,
+	GAP_TABLE,
+	GAP_MISSED,
+	GAP_UNDECIDED,
+	GAP_UNRETURNED,
+	GAP_UNMATCHED,
+	GAP_COUNT,
+};
 
-static void add_gaps(struct text *text, bool color, const struct probe_summary *probe)
+static const struct gap_words {
+	bool is_loss;
+	const char *noun, *what, *cure;
+} gap_words[GAP_COUNT] = {
+	[GAP_BUFFER] = { true, "event", "lost to a full buffer",
+			 "raise --buffer SIZE, keep fewer with 'if', or count in the kernel with "
+			 "'do'" },
+	[GAP_TABLE] = { true, "hit", "found no room in the table",
+			"raise --max-keys N, or group by a key with fewer values" },
+	[GAP_MISSED] = { true, "hit", "missed by the kernel, which could not run the probe", NULL },
+	[GAP_UNDECIDED] = { true, "hit", "dropped for want of a value that the probe needs",
+			    "print the values of its 'if' or 'do' as arguments, to see why they "
+			    "are missing" },
+	[GAP_UNRETURNED] = { false, "call", "had not returned by the end", NULL },
+	[GAP_UNMATCHED] = { false, "return", "had no entry while tracing was on", NULL },
+};
+
+/* What one probe adds to a gap. */
+struct share {
+	const char *name;
+	uint64_t count;
+};
+
+struct shares {
+	VECTOR_OF(struct share);
+	uint64_t total;
+};
+
+static uint64_t gap_size(const struct probe_summary *probe, enum gap gap)
 {
-	const struct gap gaps[] = {
-		{ probe->lost - MIN(probe->lost, probe->table_full + probe->missed), true, "event",
-		  "lost to a full buffer",
-		  "raise --buffer SIZE, keep fewer with 'if', or count in the kernel with 'do'" },
-		{ probe->table_full, true, "hit", "found no room in the table",
-		  "raise --max-keys N, or group by a key with fewer values" },
-		{ probe->missed, true, "hit", "missed by the kernel, which could not run the probe",
-		  NULL },
-		{ probe->undecided, true, "hit", "dropped for want of a value that the probe needs",
-		  "print the values of its 'if' or 'do' as arguments, to see why they are "
-		  "missing" },
-		{ probe->unreturned, false, "call", "had not returned by the end", NULL },
-		{ probe->unmatched, false, "return", "had no entry while tracing was on", NULL },
+	const uint64_t sizes[GAP_COUNT] = {
+		[GAP_BUFFER] = probe->lost - MIN(probe->lost, probe->table_full + probe->missed),
+		[GAP_TABLE] = probe->table_full,
+		[GAP_MISSED] = probe->missed,
+		[GAP_UNDECIDED] = probe->undecided,
+		[GAP_UNRETURNED] = probe->unreturned,
+		[GAP_UNMATCHED] = probe->unmatched,
 	};
 
-	for (size_t i = 0; i < ARRAY_LENGTH(gaps); i++)
-		if (gaps[i].count)
-			add_gap(text, color, probe->name, &gaps[i]);
+	return sizes[gap];
+}
+
+static int compare_shares(const void *left, const void *right)
+{
+	const struct share *a = left, *b = right;
+
+	return COMPARE(b->count, a->count) ?: strcmp(a->name, b->name);
+}
+
+static void add_largest(struct text *text, const struct shares *shares)
+{
+	for (size_t i = 0; i < MIN(shares->count, NAMED_PER_GAP); i++) {
+		text_add(text, i ? ", " : ": ");
+		units_add_count(text, shares->items[i].count);
+		text_add(text, " in ");
+		terminal_add(text, shares->items[i].name);
+	}
+	if (shares->count > NAMED_PER_GAP)
+		text_format(text, ", and the rest in %zu more", shares->count - NAMED_PER_GAP);
+}
+
+static void add_gap(struct text *text, bool color, const struct gap_words *words,
+		    const struct shares *shares)
+{
+	text_add(text, "dwarftap: ");
+	if (words->is_loss)
+		terminal_paint(text, color, INK_WARNING, "warning: ");
+	if (shares->count == 1) {
+		terminal_add(text, shares->items[0].name);
+		text_add(text, ": ");
+	}
+	units_add_count(text, shares->total);
+	text_format(text, " %s%s %s", words->noun, shares->total == 1 ? "" : "s", words->what);
+	if (shares->count > 1)
+		add_largest(text, shares);
+	text_add_char(text, '\n');
+	if (words->cure) {
+		terminal_paint(text, color, INK_HINT, "  hint: ");
+		text_format(text, "%s\n", words->cure);
+	}
 }
 
 void summary_text_add_gaps(struct text *text, bool color, const struct summary *summary)
 {
-	for (size_t i = 0; i < summary->probe_count; i++)
-		add_gaps(text, color, &summary->probes[i]);
+	for (enum gap gap = 0; gap < GAP_COUNT; gap++) {
+		AUTO_VECTOR struct shares shares = { 0 };
+
+		for (size_t i = 0; i < summary->probe_count; i++) {
+			struct share share = { summary->probes[i].name,
+					       gap_size(&summary->probes[i], gap) };
+
+			if (share.count)
+				VECTOR_PUSH(&shares, share);
+			shares.total += share.count;
+		}
+		VECTOR_SORT(&shares, compare_shares);
+		if (shares.count)
+			add_gap(text, color, &gap_words[gap], &shares);
+	}
 }
 
-static void add_row(struct grid *grid, bool color, const struct probe_summary *probe)
+static void add_row(struct grid *grid, bool color, enum ink ink, const struct probe_summary *probe)
 {
 	const struct {
 		uint64_t count;
@@ -64,7 +131,7 @@ static void add_row(struct grid *grid, bool color, const struct probe_summary *p
 		{ probe->lost, INK_WARNING },  { probe->undecided, INK_WARNING },
 	};
 
-	terminal_paint(grid_cell(grid), color, INK_FUNCTION, probe->name);
+	terminal_paint(grid_cell(grid), color, ink, probe->name);
 	for (size_t i = 0; i < ARRAY_LENGTH(cells); i++) {
 		struct text *cell = grid_cell(grid);
 
@@ -73,6 +140,27 @@ static void add_row(struct grid *grid, bool color, const struct probe_summary *p
 		terminal_ink(cell, color, INK_PLAIN);
 	}
 	grid_end_row(grid);
+}
+
+static void add_rows(struct grid *grid, bool color, const struct summary *summary)
+{
+	AUTO_TEXT struct text label = { 0 };
+	struct probe_summary idle = { 0 };
+	size_t idle_count = 0;
+
+	for (size_t i = 0; i < summary->probe_count; i++)
+		idle_count += summary->probes[i].hits == 0;
+	for (size_t i = 0; i < summary->probe_count; i++) {
+		if (summary->probes[i].hits || idle_count <= IDLE_ROW_LIMIT)
+			add_row(grid, color, INK_FUNCTION, &summary->probes[i]);
+		else
+			idle.sites += summary->probes[i].sites;
+	}
+	if (idle_count <= IDLE_ROW_LIMIT)
+		return;
+	text_format(&label, "(%zu with no hit)", idle_count);
+	idle.name = text_string(&label);
+	add_row(grid, color, INK_FAINT, &idle);
 }
 
 void summary_text_add(struct text *text, bool color, const struct summary *summary)
@@ -86,8 +174,7 @@ void summary_text_add(struct text *text, bool color, const struct summary *summa
 	for (size_t i = 0; i < ARRAY_LENGTH(titles); i++)
 		terminal_paint(grid_cell(&grid), color, INK_STRONG, titles[i]);
 	grid_end_row(&grid);
-	for (size_t i = 0; i < summary->probe_count; i++)
-		add_row(&grid, color, &summary->probes[i]);
+	add_rows(&grid, color, summary);
 	text_add_char(text, '\n');
 	grid_print(&grid, text);
 	summary_text_add_gaps(text, color, summary);

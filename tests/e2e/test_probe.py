@@ -9,6 +9,7 @@ from pathlib import Path
 
 import harness
 import machines
+import test_function_names
 
 ORDERS = "probe/orders.c"
 IN_FRAME = f"orders.c:{harness.line_of(ORDERS, 'is in the frame')}"
@@ -178,6 +179,14 @@ class Definitions(harness.TestCase):
         self.assertEqual(define("-x", self.program, "-D", "send%return", "-D", f"{offset}%return"),
                          [f"r:probe_orders/{name}__return {self.program}:{offset}"
                           for name in ("send", f"abs_{offset[2:]}")])
+
+    def test_names_of_other_languages(self):
+        for line in define("-x", test_function_names.cxx(), "-D", "*::*"):
+            self.assertRegex(line, r"^p:probe_names/[A-Za-z_]\w{0,62} ")
+        go = test_function_names.go()
+        self.assertIn("p:probe_names/main_main ", define("-x", go, "-D", "main.main")[0])
+        result = harness.dwarftap("probe", "-x", go, "-D", "main.main%return", status=2)
+        self.assertIn("would crash a Go program", result.stderr)
 
     def test_a_pattern_needs_no_function(self):
         self.assertEqual(define("-x", self.program, "-D", "orders.c;keep(tally)*"),

@@ -257,6 +257,25 @@ TEST(text_says_every_gap_with_its_cure)
 		"  hint: raise --max-keys N, or group by a key with fewer values\n");
 }
 
+TEST(many_probes_make_a_short_summary)
+{
+	static const char *const names[] = { "a", "b", "c", "d", "e", "f", "g", "h", "i" };
+	struct probe_summary probes[ARRAY_LENGTH(names)];
+	struct capture capture = start(false, false);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		probes[i] = (struct probe_summary){ names[i], 2, i == 0, i == 0,
+						    .unreturned = i % 2 * i };
+	assert_no_error(
+		sink_summary(capture.sink, &(struct summary){ probes, ARRAY_LENGTH(probes) }));
+	assert_wrote(capture,
+		     "\nprobe            sites  hits  emitted  filtered  lost  undecided\n"
+		     "a                    2     1        1         0     0          0\n"
+		     "(8 with no hit)     16     0        0         0     0          0\n"
+		     "dwarftap: 16 calls had not returned by the end: 7 in h, 5 in f, 3 in d, "
+		     "and the rest in 1 more\n");
+}
+
 TEST(flow_keeps_its_depth_when_calls_never_return)
 {
 	static const struct field result = { "$retval", &shape_bool };
@@ -304,6 +323,7 @@ int main(void)
 		cmocka_unit_test(plain_data_decodes_as_the_compiler_laid_it_out),
 		cmocka_unit_test(json_has_the_documented_records),
 		cmocka_unit_test(text_says_every_gap_with_its_cure),
+		cmocka_unit_test(many_probes_make_a_short_summary),
 		cmocka_unit_test(flow_keeps_its_depth_when_calls_never_return),
 	};
 
