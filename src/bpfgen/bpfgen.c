@@ -53,6 +53,7 @@ static void emit_start(struct assembler *code, enum hook_kind kind)
 		asm_call(code, BPF_FUNC_get_attach_cookie);
 	asm_store(code, 4, FRAME_POINTER, SLOT_BASE_ID, R0);
 	asm_alu_constant(code, BPF_RSH, R0, 32);
+	asm_alu_constant(code, BPF_AND, R0, COOKIE_ROUTINE_LIMIT - 1);
 }
 
 static struct instructions keep(struct arena *arena, const struct instructions *instructions)
@@ -108,6 +109,7 @@ static const struct routine *add_routine(struct packer *packer, const struct emi
 	if (routine)
 		return routine;
 	if (packer->size + size > PROGRAM_INSTRUCTION_LIMIT ||
+	    packer->routines.count == COOKIE_ROUTINE_LIMIT ||
 	    packer->cost + size + emitter->loop_cost > PROGRAM_COST_LIMIT)
 		close_program(packer);
 	routine = ARENA_MAKE(arena, struct routine, keep(arena, instructions),

@@ -11,6 +11,14 @@
 #include "bpfgen/assembler.h"
 #include "bpfgen/layout.h"
 
+/* Ours. It is all zeros if that is the machine's first, whose ids the kernel gives by itself. */
+struct pid_namespace {
+	uint64_t device, inode;
+	uint64_t address;		    /* in the kernel; 0 without BTF */
+	uint32_t pid_offset, leader_offset; /* in a task_struct */
+	uint32_t id_offset;		    /* in a struct pid */
+};
+
 /* The kernel that the programs are for, and the user's limits. */
 struct bpf_environment {
 	const struct arch *kernel;
@@ -18,6 +26,10 @@ struct bpf_environment {
 	/* The offset of a member such as "thread.fsbase" in a kernel struct; false if unknown. */
 	bool (*find_member)(struct bpf_environment *self, const char *type, const char *path,
 			    uint32_t *offset);
+
+	struct pid_namespace pid_namespace;
+	/* A breakpoint serves all that share its memory, so each cookie names its process. */
+	bool cookies_have_pids;
 
 	uint32_t everyone_but; /* with -a, the one process that is not traced; else 0 */
 	uint32_t ring_size;    /* a power of two */
@@ -48,6 +60,12 @@ struct map_description {
 	const uint8_t *initial; /* the value of an array's one entry; may be NULL */
 };
 
+/* A cookie has an id in its low half, then the number of a routine, then perhaps a pid. */
+enum {
+	COOKIE_ROUTINE_LIMIT = 1 << 10,
+	COOKIE_PID_SHIFT = 42,
+};
+
 struct attachment {
 	const struct hook *hook;
 	uint64_t cookie;
@@ -75,6 +93,9 @@ struct compilation {
 MUST_CHECK struct error *bpfgen_compile(struct arena *arena, const struct blueprint *blueprint,
 					struct bpf_environment *environment,
 					struct compilation *compilation);
+
+/* A program that returns the 32 bits at `offset` in the struct pid of the thread that runs it. */
+void assemble_namespace_query(struct assembler *code, uint32_t pid_offset, uint32_t offset);
 
 /* For --dump. */
 void compilation_print(struct text *text, const struct compilation *compilation);

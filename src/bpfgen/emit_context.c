@@ -44,11 +44,6 @@ void emit_address(struct emitter *emitter, uint64_t link_address, struct label f
 	}
 }
 
-void emit_thread_ids(struct emitter *emitter)
-{
-	asm_call(emitter->code, BPF_FUNC_get_current_pid_tgid);
-}
-
 static void emit_comm(struct assembler *code, enum bpf_register base, int64_t offset)
 {
 	/* Older kernels leave what follows the name as it was. */

@@ -135,9 +135,6 @@ void emit_register(struct emitter *emitter, unsigned number, struct label failed
 void emit_address(struct emitter *emitter, uint64_t link_address, struct label failed);
 void emit_context(struct emitter *emitter, enum expr_context context, struct label failed);
 
-/* The thread's id in the low half of R0 and its process's in the high, as the user knows them. */
-void emit_thread_ids(struct emitter *emitter);
-
 /* Writes a thread_identity into the workspace. */
 void emit_identity(struct emitter *emitter, uint32_t offset);
 
@@ -150,6 +147,11 @@ void emit_require_call(struct emitter *emitter, struct label failed);
 /* Where in the remembered call an EXPR_ENTRY or a CAPTURE_ENTRY is; NULL if it is in none. */
 const struct layout *emitter_saved(const struct emitter *emitter, const void *user);
 void emit_entry_value(struct emitter *emitter, const struct expr *node, struct label failed);
+
+/* emit_ids.c */
+
+/* The thread's id in the low half of R0 and its process's in the high, as the user knows them. */
+void emit_thread_ids(struct emitter *emitter);
 
 /* emit_read.c */
 

@@ -5,6 +5,7 @@ sources += files(
   'emit_arithmetic.c',
   'emit_capture.c',
   'emit_context.c',
+  'emit_ids.c',
   'emit_kernel.c',
   'emit_match.c',
   'emit_plan.c',

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "live/pid_namespace.h"
 
 int uprobe_multi_link(int program, const struct uprobe_multi_request *request)
 {
@@ -122,6 +123,7 @@ void kernel_features_probe(struct kernel_features *features)
 				 .find_member = find_member },
 		.has_uprobe_multi = has_working_uprobe_multi(),
 	};
+	pid_namespace_find(&features->environment);
 }
 
 void kernel_features_free(struct kernel_features *features)

@@ -17,7 +17,7 @@ struct error *lifetime_open(struct lifetime *lifetime, const struct target *targ
 {
 	sigset_t handled;
 
-	*lifetime = (struct lifetime){ .is_open = true };
+	*lifetime = (struct lifetime){ .is_open = true, .is_endless = target->options.everyone };
 	sigemptyset(&handled);
 	for (size_t i = 0; i < ARRAY_LENGTH(handled_signals); i++)
 		sigaddset(&handled, handled_signals[i]);
@@ -58,12 +58,20 @@ static bool take_signals(struct lifetime *lifetime)
 
 		if (info.ssi_signo == SIGCHLD)
 			continue;
-		if (!launch->pid)
+		if (!launch->pid || launch_poll(launch))
 			goes_on = false;
-		else if (is_ours_alone && !launch->has_ended)
+		else if (is_ours_alone)
 			kill(launch->pid, (int)info.ssi_signo);
 	}
-	return goes_on && !(launch->pid && launch_poll(launch));
+	if (launch->pid)
+		launch_poll(launch);
+	return goes_on;
+}
+
+static bool has_target(const struct lifetime *lifetime)
+{
+	return lifetime->is_endless || lifetime->processes.count ||
+	       (lifetime->launch.pid && !lifetime->launch.has_ended);
 }
 
 bool lifetime_wait(struct lifetime *lifetime, int descriptor, uint64_t nanoseconds)
@@ -78,15 +86,12 @@ bool lifetime_wait(struct lifetime *lifetime, int descriptor, uint64_t nanosecon
 		{ .fd = descriptor, .events = POLLIN },
 	};
 
-	if (lifetime->launch.has_ended)
+	if (!has_target(lifetime))
 		return false;
 	ppoll(watched, ARRAY_LENGTH(watched), &timeout, NULL);
-	if (watched[1].revents) {
+	if (watched[1].revents)
 		close(lifetime->processes.items[--lifetime->processes.count]);
-		if (!lifetime->processes.count)
-			return false;
-	}
-	return !watched[0].revents || take_signals(lifetime);
+	return (!watched[0].revents || take_signals(lifetime)) && has_target(lifetime);
 }
 
 /* The signals stay blocked: one that is pending must not cut short what remains to be written. */

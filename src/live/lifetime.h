@@ -6,10 +6,10 @@
 
 struct lifetime {
 	struct launch launch;  /* its pid is 0 if there is no command */
-	VECTOR(int) processes; /* pidfds of the running processes that have not ended */
+	VECTOR(int) processes; /* each can be read once its process has ended */
 	int signals;
 	sigset_t inherited_mask;
-	bool is_open;
+	bool is_open, is_endless;
 };
 
 /* Takes over the signals, and holds the target's command at its start. Close it after an error. */
@@ -17,7 +17,7 @@ MUST_CHECK struct error *lifetime_open(struct lifetime *lifetime, const struct t
 
 /*
  * Waits for at most `nanoseconds`, or until `descriptor` can be read, which may be -1. False once
- * tracing is over. A signal ends tracing, unless there is a command to pass it to.
+ * tracing is over. A signal ends tracing, unless a command still runs to pass it to.
  */
 bool lifetime_wait(struct lifetime *lifetime, int descriptor, uint64_t nanoseconds);
 

@@ -9,26 +9,29 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "live/process.h"
 
 enum {
 	KERNEL_ENOTSUPP = 524, /* which leaks out for an instruction that uprobes cannot step */
 	SLOW_DETACH_COUNT = 50,
+	PERF_SEMAPHORE_SHIFT = 32, /* in the config of a uprobe */
 };
 
 /* One program's hooks, for one process. */
 struct batch {
 	struct links *links;
 	const struct program *program;
-	int descriptor;
-	int32_t pid;
+	int descriptor; /* -1 to hold the breakpoints in place for another link's program */
+	struct anchor anchor;
 	char *path;
-	uint64_t *offsets, *cookies;
+	uint64_t *offsets, *semaphores, *cookies;
 };
 
 static void batch_free(struct batch *batch)
 {
 	free(batch->path);
 	free(batch->offsets);
+	free(batch->semaphores);
 	free(batch->cookies);
 }
 
@@ -39,10 +42,11 @@ static int link_multi(const struct batch *batch, size_t first, size_t count)
 		&(struct uprobe_multi_request){
 			.path = batch->path,
 			.offsets = batch->offsets + first,
+			.semaphores = batch->semaphores + first,
 			.cookies = batch->cookies + first,
 			.count = (uint32_t)count,
 			.flags = batch->program->kind == HOOK_TRAMPOLINE ? UPROBE_MULTI_RETURN : 0,
-			.pid = batch->pid,
+			.pid = batch->anchor.pid,
 		});
 }
 
@@ -50,7 +54,7 @@ int perf_event_link(const char *source, struct perf_event_attr attributes, int32
 		    uint64_t cookie)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
-	AUTO_CLOSE int event = -1;
+	int event, link;
 
 	if (source) {
 		AUTO_FREE char *path =
@@ -66,20 +70,26 @@ int perf_event_link(const char *source, struct perf_event_attr attributes, int32
 	/* An event for everyone has to name a CPU, but its program runs on all of them. */
 	event = (int)syscall(SYS_perf_event_open, &attributes, pid == LINKS_EVERYONE ? -1 : pid,
 			     pid == LINKS_EVERYONE ? 0 : -1, -1, PERF_FLAG_FD_CLOEXEC);
-	return event < 0 ? -errno : bpf_link_create(program, event, BPF_PERF_EVENT, &options);
+	if (event < 0 || program < 0)
+		return event < 0 ? -errno : event;
+	link = bpf_link_create(program, event, BPF_PERF_EVENT, &options);
+	close(event);
+	return link;
 }
 
 /* The event is one thread's, but its breakpoint and its program serve all that share its memory. */
 static int link_perf_event(const struct batch *batch, size_t index)
 {
 	struct perf_event_attr attributes = {
-		.config = batch->program->kind == HOOK_TRAMPOLINE ? PERF_PROBE_RETURN : 0,
+		.config = (batch->program->kind == HOOK_TRAMPOLINE ? PERF_PROBE_RETURN : 0) |
+			  batch->semaphores[index] << PERF_SEMAPHORE_SHIFT,
 		.uprobe_path = (uintptr_t)batch->path,
 		.probe_offset = batch->offsets[index],
 	};
 
-	return perf_event_link("uprobe", attributes, batch->pid, batch->descriptor,
-			       batch->cookies[index]);
+	return perf_event_link("uprobe", attributes, batch->anchor.tid, batch->descriptor,
+			       batch->cookies[index] | (uint64_t)batch->anchor.pid
+							       << COOKIE_PID_SHIFT);
 }
 
 /* The kernel refuses a whole link for one bad instruction, which halving then finds. */
@@ -89,7 +99,7 @@ static struct error *link_hooks(const struct batch *batch, size_t first, size_t 
 	const char *module = module_path(batch->program->module);
 	int link = -KERNEL_ENOTSUPP;
 
-	if (links->features->has_uprobe_multi)
+	if (links->features->has_uprobe_multi && batch->descriptor >= 0)
 		link = link_multi(batch, first, count);
 	else if (count == 1)
 		link = link_perf_event(batch, first);
@@ -110,7 +120,20 @@ static struct error *link_hooks(const struct batch *batch, size_t first, size_t 
 	return NULL;
 }
 
-static struct error *attach_program(struct links *links, size_t index, int32_t pid)
+/* The kernel raises a semaphore for as long as the breakpoint is in the process. */
+static uint64_t semaphore_offset(const struct hook *hook)
+{
+	uint64_t offset;
+
+	FOR_EACH(step, &hook->steps)
+		if (step->semaphore &&
+		    object_address_to_offset(module_object(hook->module), step->semaphore, &offset))
+			return offset;
+	return 0;
+}
+
+static struct error *attach_program(struct links *links, size_t index, struct anchor anchor,
+				    bool runs)
 {
 	const struct program *program = &links->loaded->compilation->programs.items[index];
 	const struct object *object = module_object(program->module);
@@ -119,11 +142,12 @@ static struct error *attach_program(struct links *links, size_t index, int32_t p
 	struct batch batch = {
 		.links = links,
 		.program = program,
-		.descriptor = links->loaded->programs.items[index],
-		.pid = pid,
+		.descriptor = runs ? links->loaded->programs.items[index] : -1,
+		.anchor = anchor,
 		/* This is the file that was resolved, whatever has its name by now. */
 		.path = string_format("/proc/self/fd/%d", object_descriptor(object)),
 		.offsets = memory_allocate(count, sizeof(uint64_t)),
+		.semaphores = memory_allocate(count, sizeof(uint64_t)),
 		.cookies = memory_allocate(count, sizeof(uint64_t)),
 	};
 
@@ -131,6 +155,7 @@ static struct error *attach_program(struct links *links, size_t index, int32_t p
 		const struct attachment *attachment = &program->attachments.items[i];
 
 		batch.cookies[i] = attachment->cookie;
+		batch.semaphores[i] = semaphore_offset(attachment->hook);
 		if (!object_address_to_offset(object, attachment->hook->address, &batch.offsets[i]))
 			return error_failure("%s has no code at 0x%" PRIx64,
 					     module_path(program->module),
@@ -149,21 +174,58 @@ static void allow_many_descriptors(void)
 	}
 }
 
-struct error *links_attach(struct links *links, int32_t pid)
+static struct error *attach_programs(struct links *links, struct anchor anchor, bool runs)
 {
 	const struct compilation *compilation = links->loaded->compilation;
-	int targets = links->loaded->maps.items[MAP_TARGETS];
 
-	allow_many_descriptors();
-	if (targets >= 0 && bpf_map_update_elem(targets, &pid, &(uint8_t){ 1 }, BPF_ANY) < 0)
-		return error_system(errno, "cannot trace process %" PRId32 " in the kernel", pid);
 	for (size_t i = 0; i < compilation->programs.count; i++) {
 		const struct program *program = &compilation->programs.items[i];
 
 		if (hook_is_uprobe(program->kind, program->module))
-			TRY(attach_program(links, i, pid));
+			TRY(attach_program(links, i, anchor, runs));
 	}
 	return NULL;
+}
+
+int32_t links_anchor(const struct links *links, int32_t pid)
+{
+	for (size_t i = links->anchors.count; i-- > 0;)
+		if (links->anchors.items[i].pid == pid)
+			return links->anchors.items[i].tid;
+	return pid;
+}
+
+/* A uprobe_multi link runs its program in every thread, but sets breakpoints only for the first. */
+struct error *links_move_anchor(struct links *links, struct anchor anchor)
+{
+	VECTOR_PUSH(&links->anchors, anchor);
+	return attach_programs(links, anchor, !links->features->has_uprobe_multi);
+}
+
+struct error *links_attach(struct links *links, int32_t pid)
+{
+	int targets = links->loaded->maps.items[MAP_TARGETS];
+	int32_t living;
+
+	allow_many_descriptors();
+	if (targets >= 0 && bpf_map_update_elem(targets, &pid, &(uint8_t){ 1 }, BPF_ANY) < 0)
+		return error_system(errno, "cannot trace process %" PRId32 " in the kernel", pid);
+	TRY(attach_programs(links, (struct anchor){ pid, pid }, true));
+	living = pid == LINKS_EVERYONE ? 0 : process_living_thread(pid);
+	return living && living != pid ? links_move_anchor(links, (struct anchor){ pid, living })
+				       : NULL;
+}
+
+void links_abandon(struct links *links, int32_t pid, struct closer *closer)
+{
+	int targets = links->loaded->maps.items[MAP_TARGETS];
+
+	if (targets >= 0)
+		bpf_map_delete_elem(targets, &pid);
+	FOR_EACH(descriptor, &links->descriptors)
+		closer_add(closer, *descriptor);
+	links->descriptors.count = 0;
+	links_close(links);
 }
 
 void links_close(struct links *links)
@@ -180,4 +242,5 @@ void links_close(struct links *links)
 	notice(links->notifier, NOTICE_PROGRESS, "%s", "");
 	vector_free(&links->descriptors);
 	vector_free(&links->kprobes);
+	vector_free(&links->anchors);
 }

@@ -5,9 +5,11 @@
 
 #include "base/memory.h"
 #include "base/units.h"
+#include "live/follower.h"
 #include "live/kernel.h"
 #include "live/kernel_links.h"
 #include "live/lifetime.h"
+#include "live/lookout.h"
 #include "live/perf_rings.h"
 #include "live/receiver.h"
 #include "live/ring.h"
@@ -33,6 +35,8 @@ struct live {
 	struct lifetime lifetime;
 	struct loaded loaded;
 	struct links links;
+	struct follower follower;
+	struct lookout lookout;
 	struct ring ring;
 	struct receiver receiver;
 	struct timeouts timeouts;
@@ -76,11 +80,13 @@ struct error *live_prepare(const struct live_options *options, const struct prob
 	struct bpf_environment *environment = &live->features.environment;
 
 	live->options = *options;
+	lookout_prepare();
 	TRY(target_open(&live->target, &options->target));
 	TRY(blueprint_make(&live->arena, specs, &live->target.finder, &live->options.plans,
 			   &live->blueprint));
 	kernel_features_probe(&live->features);
 	live->features.has_uprobe_multi &= !options->perf_events;
+	environment->cookies_have_pids = !live->features.has_uprobe_multi;
 	environment->everyone_but = options->target.everyone ? (uint32_t)getpid() : 0;
 	environment->ring_size = ring_size(live);
 	environment->stack_limit = (uint32_t)options->stack_limit;
@@ -148,6 +154,13 @@ static struct error *open_sampler(struct live *live)
 	return sampler_filter(live->sampler, &live->compilation.sample_filter, &live->loaded);
 }
 
+static struct error *attach_process(struct live *live, int32_t pid)
+{
+	TRY(links_attach(&live->links, pid));
+	lookout_watch(&live->lookout, pid);
+	return NULL;
+}
+
 struct error *live_attach(struct live *live)
 {
 	/* The command's process is made first, so that it has none of our BPF objects or limits. */
@@ -162,10 +175,13 @@ struct error *live_attach(struct live *live)
 	live->links = (struct links){ .loaded = &live->loaded,
 				      .features = &live->features,
 				      .notifier = live->options.plans.notifier };
+	if (live->options.target.follows)
+		TRY(follower_start(&live->follower, &live->links, &live->target, &live->lifetime));
+	lookout_open(&live->lookout, &live->target, &live->links);
 	if (live->lifetime.launch.pid)
-		TRY(links_attach(&live->links, live->lifetime.launch.pid));
+		TRY(attach_process(live, live->lifetime.launch.pid));
 	FOR_EACH(pid, &live->target.pids)
-		TRY(links_attach(&live->links, *pid));
+		TRY(attach_process(live, *pid));
 	if (live->options.target.everyone)
 		TRY(links_attach(&live->links, LINKS_EVERYONE));
 	return kernel_links_attach(&live->links);
@@ -233,6 +249,7 @@ static struct error *trace(struct live *live)
 		if (now >= end ||
 		    (options->event_limit && live->receiver.event_count >= options->event_limit))
 			break;
+		lookout_check(&live->lookout, now);
 		if (now >= live->timeouts.next_look)
 			TRY(report_timeouts(live, now));
 		if (now >= next_report) {
@@ -278,9 +295,12 @@ struct error *live_run(struct live *live, struct sink *sink)
 	sampler_stop(live->sampler);
 	loaded_enable(&live->loaded, false);
 	kernel_links_count_misses(&live->links, misses);
+	follower_stop(&live->follower);
 	links_close(&live->links);
+	follower_close(&live->follower);
 	TRY(error);
 	TRY(drain(live));
+	lookout_finish(&live->lookout);
 	TRY(sampler_drain(live->sampler, UINT64_MAX));
 	TRY(aggregates_report(live->receiver.aggregates, sink, clock_now(), true));
 	if (live->receiver.tracker)
@@ -305,7 +325,9 @@ void live_destroy(struct live **owner)
 
 	if (!live)
 		return;
+	follower_close(&live->follower);
 	links_close(&live->links);
+	lookout_close(&live->lookout);
 	lifetime_close(&live->lifetime);
 	timeouts_close(&live->timeouts);
 	sampler_destroy(live->sampler);

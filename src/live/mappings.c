@@ -1,13 +1,12 @@
 #include "live/mappings.h"
 
-#include <dirent.h>
-#include <inttypes.h>
 #include <sys/epoll.h>
 #include <sys/sysmacros.h>
 
 #include "base/memory.h"
 #include "live/perf_rings.h"
 #include "live/pinned_files.h"
+#include "live/process.h"
 
 enum {
 	RING_SIZE = 256 << 10 /* some hundreds of programs starting */
@@ -101,37 +100,18 @@ static void end_thread(struct mappings *mappings, int32_t pid, int32_t tid)
 	tracker_exit(mappings->tracker, pid);
 }
 
-/* The processes in /proc, or the threads in a process's folder there. */
-static void list_ids(const char *path, struct pids *ids)
-{
-	DIR *folder = opendir(path);
-
-	for (struct dirent *entry; folder && (entry = readdir(folder));) {
-		long id = strtol(entry->d_name, NULL, 10);
-
-		if (id > 0)
-			VECTOR_PUSH(ids, (int32_t)id);
-	}
-	if (folder)
-		closedir(folder);
-}
-
 static void read_process(struct mappings *mappings, int32_t pid)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	AUTO_VECTOR struct pids tids = { 0 };
 	struct process_mappings current = { 0 };
-	int32_t living = pid;
 
-	list_ids(arena_format(&arena, "/proc/%" PRId32 "/task", pid), &tids);
-	FOR_EACH(tid, &tids) {
+	process_list_threads(pid, &tids);
+	FOR_EACH(tid, &tids)
 		add_thread(mappings, pid, *tid);
-		/* Once the first thread has ended, only the others show the mappings. */
-		if (!current.count)
-			error_free(process_read_mappings(&arena, living = *tid, &current));
-	}
+	error_free(process_read_mappings(&arena, pid, &current));
 	FOR_EACH(mapped, &current) {
-		struct mapping mapping = pinned_files_add(&mappings->files, living, mapped);
+		struct mapping mapping = pinned_files_add(&mappings->files, pid, mapped);
 
 		tracker_map(mappings->tracker, pid, &mapping);
 	}
@@ -151,7 +131,7 @@ void mappings_watch(struct mappings *mappings, int32_t pid)
 	mappings->has_warned |= error != NULL;
 	error_free(error);
 	if (pid == PERF_RINGS_EVERYONE)
-		list_ids("/proc", &pids);
+		process_list_all(&pids);
 	else
 		VECTOR_PUSH(&pids, pid);
 	FOR_EACH(process, &pids)

@@ -1,6 +1,5 @@
 #include "live/perf_rings.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -9,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/memory.h"
+#include "live/process.h"
 
 struct perf_ring {
 	struct perf_event_mmap_page *control; /* NULL until the CPU has an event */
@@ -72,17 +71,9 @@ static struct error *add_thread(struct perf_rings *rings, int32_t tid)
  */
 static struct error *add_process(struct perf_rings *rings, int32_t pid)
 {
-	AUTO_FREE char *path = string_format("/proc/%d/task", pid);
 	AUTO_VECTOR struct pids tids = { 0 };
-	DIR *tasks = opendir(path);
 
-	for (struct dirent *entry; tasks && (entry = readdir(tasks));)
-		if (entry->d_name[0] != '.')
-			VECTOR_PUSH(&tids, (int32_t)strtol(entry->d_name, NULL, 10));
-	if (tasks)
-		closedir(tasks);
-	else
-		VECTOR_PUSH(&tids, pid);
+	process_list_threads(pid, &tids);
 	FOR_EACH(tid, &tids)
 		TRY(add_thread(rings, *tid));
 	return NULL;

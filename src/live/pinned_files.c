@@ -1,13 +1,13 @@
 #include "live/pinned_files.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "live/process.h"
 
 #define ANONYMOUS "//anon"
 
@@ -89,14 +89,16 @@ static const struct pin *pin_mapping(struct pinned_files *files, int32_t pid,
 /* A container's debug files are under its own root. */
 static const char *pin_root(struct pinned_files *files, int32_t pid)
 {
-	AUTO_FREE char *path = string_format("/proc/%" PRId32 "/root", pid);
-	struct stat theirs, ours;
+	AUTO_FREE char *path = process_path(pid, "root");
+	struct statx theirs, ours;
 	struct pin **slot;
 
-	if (stat(path, &theirs) < 0 || stat("/", &ours) < 0 ||
-	    (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino))
+	/* In another mount namespace, the same folder has other things mounted below it. */
+	if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_MNT_ID, &theirs) < 0 ||
+	    statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) < 0 ||
+	    (theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino))
 		return NULL;
-	slot = pin_slot(files, theirs.st_dev, theirs.st_ino);
+	slot = pin_slot(files, theirs.stx_mnt_id, theirs.stx_ino);
 	*slot = *slot ?: make_pin(files, path);
 	return *slot ? (*slot)->path : NULL;
 }

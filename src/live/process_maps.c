@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "live/process.h"
 
 enum {
 	MAPS_SIZE_LIMIT = 256 << 20
@@ -48,7 +49,7 @@ static bool parse_mapping(struct arena *arena, char *line, struct process_mappin
 struct error *process_read_mappings(struct arena *arena, int32_t pid,
 				    struct process_mappings *mappings)
 {
-	AUTO_FREE char *path = string_format("/proc/%" PRId32 "/maps", pid);
+	AUTO_FREE char *path = process_path(pid, "maps");
 	AUTO_TEXT struct text maps = { 0 };
 	struct error *error = file_read(path, MAPS_SIZE_LIMIT, &maps);
 	char *rest = (char *)text_string(&maps);
@@ -87,9 +88,10 @@ static bool links_to(const char *link, const char *path)
 /* map_files needs more privilege than tracing does. Without it, the path must still be right. */
 char *process_mapping_path(int32_t pid, const struct process_mapping *mapping)
 {
-	AUTO_FREE char *mapped = string_format("/proc/%" PRId32 "/map_files/%" PRIx64 "-%" PRIx64,
-					       pid, mapping->range.start, mapping->range.end);
-	AUTO_FREE char *named = string_format("/proc/%" PRId32 "/root%s", pid, mapping->path);
+	AUTO_FREE char *folder = process_path(pid, "");
+	AUTO_FREE char *mapped = string_format("%smap_files/%" PRIx64 "-%" PRIx64, folder,
+					       mapping->range.start, mapping->range.end);
+	AUTO_FREE char *named = string_format("%sroot%s", folder, mapping->path);
 	const char *paths[] = { mapped, named, mapping->path };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(paths); i++)

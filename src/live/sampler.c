@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "live/perf_rings.h"
+#include "live/process.h"
 #include "perfdata/sample_stack.h"
 #include "perfdata/threads.h"
 
@@ -144,7 +145,7 @@ static void learn_name(struct sampler *sampler, int32_t pid, int32_t tid)
 
 	if (threads_is_named(&sampler->threads, tid))
 		return;
-	path = string_format("/proc/%d/task/%d/comm", pid, tid);
+	path = process_path(tid, "comm");
 	error_free(file_read(path, 256, &name));
 	if (name.length) {
 		name.length--; /* a newline */

@@ -1,21 +1,18 @@
 #include "live/target.h"
 
-#include <errno.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/suggest.h"
 #include "live/kernel.h"
+#include "live/library_search.h"
+#include "live/process.h"
 #include "live/process_maps.h"
 #include "live/program_files.h"
-
-enum {
-	STATUS_SIZE_LIMIT = 1 << 20
-};
 
 /* One file is one module, however many processes map it and whatever they call it. */
 static struct module *adopt(struct target *target, struct object *object, const char *path)
@@ -43,33 +40,39 @@ static struct error *add_file(struct target *target, const char *path, struct mo
 	return NULL;
 }
 
-static struct error *add_command(struct target *target)
+static struct error *add_program(struct target *target, const char *path)
 {
 	struct modules *list =
 		ARENA_PUSH(&target->arena, &target->processes, (struct modules){ 0 });
 	struct strings libraries = { 0 };
 
-	TRY(program_find(&target->arena, target->options.command[0], &target->program));
-	TRY(add_file(target, program_executable(&target->arena, target->program), list));
+	TRY(add_file(target, program_executable(&target->arena, path), list));
 	TRY(program_libraries(&target->arena, module_object(list->items[0]), &libraries));
 	FOR_EACH(library, &libraries)
 		TRY(add_file(target, *library, list));
 	return NULL;
 }
 
-/* A thread's id stands for its whole process. */
-static struct error *find_process(int32_t id, int32_t *pid)
+static bool is_loaded(const struct target *target, const struct module *module)
 {
-	AUTO_FREE char *path = string_format("/proc/%" PRId32 "/status", id);
-	AUTO_TEXT struct text status = { 0 };
-	const char *line;
+	FOR_EACH(process, &target->processes)
+		if (modules_contain(process, module))
+			return true;
+	return false;
+}
 
-	error_free(file_read(path, STATUS_SIZE_LIMIT, &status));
-	line = strstr(text_string(&status), "\nTgid:");
-	if (!line)
-		return error_failure("there is no process %" PRId32, id);
-	*pid = (int32_t)strtol(line + strlen("\nTgid:"), NULL, 10);
-	return *pid == getpid() ? error_usage("dwarftap cannot trace itself") : NULL;
+/* The command may be a wrapper around the program of -x, whose libraries can then be named. */
+static struct error *add_command(struct target *target)
+{
+	const char *wrapped = target->options.executable;
+	struct modules named = { 0 };
+
+	TRY(program_find(&target->arena, target->options.command[0], &target->program));
+	TRY(add_program(target, target->program));
+	if (!wrapped || !succeeded(add_file(target, wrapped, &named)) ||
+	    is_loaded(target, named.items[0]) || !object_is_program(module_object(named.items[0])))
+		return NULL;
+	return add_program(target, wrapped);
 }
 
 static void add_mapping(struct target *target, int32_t pid, const struct process_mapping *mapping,
@@ -77,6 +80,7 @@ static void add_mapping(struct target *target, int32_t pid, const struct process
 {
 	struct object *object;
 	struct error *error = process_open_mapping(pid, mapping, &object);
+	AUTO_FREE char *root = process_path(pid, "root");
 	struct module *module;
 
 	/* Code that a JIT keeps in a file is no ELF file, and not worth a word. */
@@ -88,25 +92,29 @@ static void add_mapping(struct target *target, int32_t pid, const struct process
 		return;
 	}
 	module = adopt(target, object, mapping->path);
-	module_set_process_root(module,
-				arena_format(&target->arena, "/proc/%" PRId32 "/root", pid));
+	module_set_process_root(module, arena_string(&target->arena, root));
 	if (!modules_contain(list, module))
 		ARENA_PUSH(&target->arena, list, module);
 }
 
+/* A thread's id stands for its whole process. */
 static struct error *add_process(struct target *target, int32_t id)
 {
+	int32_t pid = process_of_thread(id);
+	AUTO_FREE char *program = process_path(pid, "exe");
 	struct process_mappings mappings = { 0 };
 	struct modules list = { 0 };
 	struct stat executable = { 0 };
-	int32_t pid = 0;
 
-	TRY(find_process(id, &pid));
+	if (!pid)
+		return error_failure("there is no process %" PRId32, id);
+	if (pid == getpid())
+		return error_usage("dwarftap cannot trace itself");
 	FOR_EACH(known, &target->pids)
 		if (*known == pid)
 			return NULL;
 	TRY(process_read_mappings(&target->arena, pid, &mappings));
-	stat(arena_format(&target->arena, "/proc/%" PRId32 "/exe", pid), &executable);
+	stat(program, &executable);
 	FOR_EACH(mapping, &mappings)
 		if (mapping->inode && mapping->inode == executable.st_ino)
 			add_mapping(target, pid, mapping, &list);
@@ -126,22 +134,37 @@ static struct error *add_process(struct target *target, int32_t id)
 	return NULL;
 }
 
-/* libc, libc.so and libc.so.6 all name libc.so.6, and libc names libc-2.31.so. */
-static bool is_short_name(const char *name, const char *file)
+/* The children that they have already; one that cannot be read now is left to the follower. */
+static void add_descendants(struct target *target)
 {
-	const char *rest = file + MIN(strlen(name), strlen(file));
+	for (size_t i = 0; i < target->pids.count; i++) {
+		AUTO_VECTOR struct pids children = { 0 };
 
-	return string_starts_with(file, name) &&
-	       (rest[0] == '\0' || rest[0] == '.' ||
-		(rest[0] == '-' && rest[1] >= '0' && rest[1] <= '9'));
+		process_list_children(target->pids.items[i], &children);
+		FOR_EACH(child, &children)
+			error_free(add_process(target, *child));
+	}
 }
 
 static bool is_called(struct module *module, const char *name)
 {
 	const char *soname = object_soname(module_object(module));
 
-	return is_short_name(name, path_base_name(module_path(module))) ||
-	       (soname && is_short_name(name, soname));
+	return library_is_called(path_base_name(module_path(module)), name) ||
+	       (soname && library_is_called(soname, name));
+}
+
+/* A path means the file that a process mapped under it, whatever is there by now. */
+static bool has_path(struct module *module, const char *path)
+{
+	AUTO_FREE char *real = realpath(path, NULL);
+	AUTO_FREE char *directory = getcwd(NULL, 0);
+	AUTO_TEXT struct text absolute = { 0 };
+
+	path_append(&absolute, directory ?: "/");
+	path_append(&absolute, path);
+	return strcmp(module_path(module), text_string(&absolute)) == 0 ||
+	       (real && strcmp(module_path(module), real) == 0);
 }
 
 static struct error *no_such_module(struct target *target, const char *name)
@@ -156,57 +179,131 @@ static struct error *no_such_module(struct target *target, const char *name)
 				&near, arena_substring(&target->arena, file, strcspn(file, ".")));
 		}
 	}
-	return error_hint(suggestions_hint(&near, error_usage("no module is called '%s'", name)),
-			  "a library that is not loaded yet is named by its path");
+	return error_hint(
+		suggestions_hint(&near, error_usage("no module is called '%s'", name)),
+		"a library that is loaded later, from a folder of its own, is named by its path");
 }
 
 /* With -a, a short name means every file of that name that some process has mapped. */
 static void find_mapped_anywhere(struct target *target, const char *name,
 				 struct module_lists *lists)
 {
-	CLEANUP(globfree) glob_t folders = { 0 };
+	AUTO_VECTOR struct pids pids = { 0 };
 	struct modules found = { 0 };
 
-	glob("/proc/[0-9]*", 0, NULL, &folders);
-	for (size_t i = 0; i < folders.gl_pathc; i++) {
-		int32_t pid = (int32_t)strtol(path_base_name(folders.gl_pathv[i]), NULL, 10);
+	process_list_all(&pids);
+	FOR_EACH(pid, &pids) {
 		struct process_mappings mappings = { 0 };
 		AUTO_ARENA struct arena arena = { 0 };
 
-		error_free(process_read_mappings(&arena, pid, &mappings));
+		error_free(process_read_mappings(&arena, *pid, &mappings));
 		FOR_EACH(mapping, &mappings)
-			if (mapping->inode && is_short_name(name, path_base_name(mapping->path)))
-				add_mapping(target, pid, mapping, &found);
+			if (mapping->inode &&
+			    library_is_called(path_base_name(mapping->path), name))
+				add_mapping(target, *pid, mapping, &found);
 	}
 	FOR_EACH(module, &found)
 		ARENA_PUSH(&target->arena, lists, (struct modules){ module, 1, 1 });
 }
 
+static void add_candidate(struct target *target, struct awaited *awaited, struct object *object,
+			  const char *path)
+{
+	struct module *module = adopt(target, object, path);
+	struct modules list = { 0 };
+	struct stat status = { 0 };
+
+	FOR_EACH(known, &awaited->candidates)
+		if (modules_contain(known, module))
+			return;
+	fstat(object_descriptor(module_object(module)), &status);
+	ARENA_PUSH(&target->arena, &list, module);
+	ARENA_PUSH(&target->arena, &awaited->candidates, list);
+	ARENA_PUSH(&target->arena, &awaited->inodes, status.st_ino);
+}
+
+/* What the process would load, were it given the path or a path with the short name. */
+static void add_candidates(struct target *target, size_t process, struct awaited *awaited)
+{
+	struct library_user user = { .modules = &target->processes.items[process] };
+	bool is_path = strchr(awaited->name, '/');
+	struct strings paths = { 0 };
+
+	if (target->program)
+		library_user_from_command(&target->arena, target->options.command, &user);
+	else
+		library_user_from_process(&target->arena, target->pids.items[process], &user);
+	if (!is_path)
+		library_search(&target->arena, &user, awaited->name, &paths);
+	else if (awaited->name[0] == '/')
+		ARENA_PUSH(&target->arena, &paths, awaited->name);
+	FOR_EACH(path, &paths) {
+		AUTO_FREE char *reached = library_user_reach(&user, *path);
+		struct object *object;
+
+		if (!reached || !succeeded(object_open(reached, &object)))
+			continue;
+		if (!is_path && (object_type(object) != ET_DYN || object_is_program(object) ||
+				 object_arch(object) != module_arch(user.modules->items[0]))) {
+			object_close(object);
+			continue;
+		}
+		add_candidate(target, awaited, object, *path);
+		if (*user.root)
+			module_set_process_root(
+				awaited->candidates.items[awaited->candidates.count - 1].items[0],
+				user.root);
+	}
+}
+
+/* Probes can be set in a file before it is mapped, and then miss nothing. */
+static struct error *find_unloaded(struct target *target, const char *name,
+				   struct module_lists *lists)
+{
+	struct awaited awaited = { .name = name };
+	bool is_file = strchr(name, '/') || access(name, F_OK) == 0;
+	struct error *error = NULL;
+	struct object *object;
+
+	FOR_EACH(known, &target->awaited) {
+		if (strcmp(known->name, name) == 0) {
+			*lists = known->candidates;
+			return NULL;
+		}
+	}
+	if (is_file && !(error = object_open(name, &object)))
+		add_candidate(target, &awaited, object, name);
+	if (awaited.candidates.count && is_loaded(target, awaited.candidates.items[0].items[0])) {
+		*lists = awaited.candidates;
+		return NULL;
+	}
+	for (size_t i = 0; i < target->processes.count; i++)
+		add_candidates(target, i, &awaited);
+	if (!awaited.candidates.count && error) {
+		error->kind = ERROR_USAGE;
+		return error;
+	}
+	error_free(error);
+	if (!awaited.candidates.count)
+		return no_such_module(target, name);
+	*lists = ARENA_PUSH(&target->arena, &target->awaited, awaited)->candidates;
+	return NULL;
+}
+
 static struct error *find_named(struct target *target, const char *name, struct module_lists *lists)
 {
-	struct modules list = { 0 };
-	struct error *error;
-
 	FOR_EACH(process, &target->processes) {
-		list = (struct modules){ 0 };
+		struct modules list = { 0 };
+
 		FOR_EACH(module, process)
-			if (is_called(*module, name) || strcmp(module_path(*module), name) == 0)
+			if (strchr(name, '/') ? has_path(*module, name) : is_called(*module, name))
 				ARENA_PUSH(&target->arena, &list, *module);
 		if (list.count)
 			ARENA_PUSH(&target->arena, lists, list);
 	}
 	if (target->options.everyone && !strchr(name, '/'))
 		find_mapped_anywhere(target, name, lists);
-	if (lists->count)
-		return NULL;
-	if (!strchr(name, '/') && access(name, F_OK) < 0)
-		return no_such_module(target, name);
-	error = add_file(target, name, &list);
-	if (error)
-		error->kind = ERROR_USAGE;
-	else
-		ARENA_PUSH(&target->arena, lists, list);
-	return error;
+	return lists->count ? NULL : find_unloaded(target, name, lists);
 }
 
 /* A library of the traced processes comes before a kernel module of the same name. */
@@ -258,6 +355,8 @@ struct error *target_open(struct target *target, const struct target_options *op
 		TRY(add_command(target));
 	for (size_t i = 0; i < options->pid_count; i++)
 		TRY(add_process(target, options->pids[i]));
+	if (options->follows)
+		add_descendants(target);
 	return NULL;
 }
 

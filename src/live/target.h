@@ -8,9 +8,18 @@ struct target_options {
 	const int32_t *pids;
 	size_t pid_count;
 	bool everyone;
+	bool follows;		/* children are traced too */
 	const char *executable; /* -x; may be NULL */
 	const char *vmlinux;	/* -k; may be NULL */
 	const struct search_paths *search;
+};
+
+/* A module that was named, but that no process has loaded yet. */
+struct awaited {
+	const char *name;
+	struct module_lists candidates;
+	VECTOR(uint64_t) inodes; /* of the candidates */
+	bool was_loaded, was_missed;
 };
 
 struct target {
@@ -22,6 +31,7 @@ struct target {
 	struct arena arena;
 	struct module_lists processes;
 	struct table modules; /* by device and inode */
+	VECTOR(struct awaited) awaited;
 	struct kernel *kernel;
 };
 

@@ -337,6 +337,16 @@ unsigned object_type(const struct object *object)
 	return object->header.e_type;
 }
 
+bool object_is_program(const struct object *object)
+{
+	uint64_t value;
+
+	return object_type(object) == ET_EXEC ||
+	       object_dynamic_entry(object, DT_DEBUG, &(size_t){ 0 }, &value) ||
+	       (object_dynamic_entry(object, DT_FLAGS_1, &(size_t){ 0 }, &value) &&
+		(value & DF_1_PIE));
+}
+
 uint64_t object_entry(const struct object *object)
 {
 	return object->header.e_entry;

@@ -27,7 +27,8 @@ const char *object_path(const struct object *object);
 int object_descriptor(const struct object *object); /* -1 for an image in memory */
 const struct arch *object_arch(const struct object *object);
 bool object_is_big_endian(const struct object *object);
-unsigned object_type(const struct object *object); /* ET_EXEC, ET_DYN or ET_REL */
+unsigned object_type(const struct object *object);   /* ET_EXEC, ET_DYN or ET_REL */
+bool object_is_program(const struct object *object); /* as against a library */
 uint64_t object_entry(const struct object *object);
 
 /* Empty or NULL where the file has none. */

@@ -100,6 +100,7 @@ struct step {
 	struct plan *plan;
 	struct call *call;
 	uint64_t target;
+	uint64_t semaphore; /* the link-time address of a marker's; else 0 */
 
 	bool once_per_call; /* it is at a function's start, and skips the turns of a loop */
 	bool is_own_exit;   /* reaching it with no remembered call is a return all the same */

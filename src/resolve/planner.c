@@ -145,6 +145,7 @@ static void run_at(struct planner *planner, const struct site *site, struct plan
 	struct step step = { .kind = STEP_RUN,
 			     .address = site->address,
 			     .plan = plan,
+			     .semaphore = site->marker ? site->marker->semaphore : 0,
 			     .once_per_call = site->kind == SITE_ENTRY };
 	const struct function *function =
 		plan_needs_entry(plan) ? planner_function_at(planner, site->module, site->address)
