@@ -1,6 +1,10 @@
 #include "base/memory.h"
 #include "dwarf/forms.h"
 
+enum {
+	VISITED_SIZE_LIMIT = 24 << 20
+};
+
 static const char *read_shared_link(struct object *object, struct bytes *build_id)
 {
 	struct section link;
@@ -199,10 +203,25 @@ uint64_t debuginfo_offset(struct debuginfo *debuginfo, Dwarf_Die *die)
 		    : UINT64_MAX;
 }
 
+/* A function may be inlined into every unit, and a visit to each would map all of the file. */
+static void note_visit(struct debuginfo *debuginfo, const struct unit *unit)
+{
+	if (unit == debuginfo->last_visited)
+		return;
+	debuginfo->last_visited = unit;
+	debuginfo->visited_size += unit->bytes.size;
+	if (debuginfo->visited_size > VISITED_SIZE_LIMIT) {
+		object_release(unit->file->object, unit->file->sections[DEBUG_INFO].bytes);
+		debuginfo->visited_size = 0;
+	}
+}
+
 bool debuginfo_die(struct debuginfo *debuginfo, uint64_t offset, Dwarf_Die *die)
 {
 	struct unit *unit = offset ? unit_of_id(debuginfo, offset) : NULL;
 
+	if (unit)
+		note_visit(debuginfo, unit);
 	return unit && unit_die_at(unit, offset - unit->id, die);
 }
 

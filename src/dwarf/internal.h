@@ -65,6 +65,8 @@ struct debuginfo {
 	VECTOR(struct unit *) units; /* by id; it grows as split units are opened */
 	struct table units_by_handle;
 	bool has_missed_split;
+	const struct unit *last_visited;
+	size_t visited_size;
 	struct bytes passed; /* the units that were last read, and are still in memory */
 
 	struct range_index listed_units, all_units; /* to the units' ids */
