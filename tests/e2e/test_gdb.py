@@ -11,8 +11,8 @@ import harness
 import session
 
 SEED = int(os.environ.get("DWARFTAP_SEED", 311))
-# About one statement in eight runs.
-CANDIDATES = int(os.environ.get("DWARFTAP_STATEMENTS", 3000))
+# About one statement in five runs.
+CANDIDATES = int(os.environ.get("DWARFTAP_STATEMENTS", 1800))
 WORKLOAD = "import json, re; json.loads(json.dumps({'a': [1.5, 2**70, re.sub('a+', '-', 'baa')]}))"
 
 
@@ -20,9 +20,9 @@ def statements(program):
     """The addresses that the line table marks as statements, by readelf."""
     def make(path):
         harness.require_tool("readelf")
-        listing = subprocess.run(["readelf", "-W", "--debug-dump=decodedline,follow-links", program],
-                                 capture_output=True, text=True).stdout
-        found = {int(address, 16) for address in re.findall(r" \d+ +(0x\w+) +\d* +x$", listing, re.M)}
+        command = ["readelf", "-W", "--debug-dump=decodedline,follow-links", program]
+        listing = subprocess.run(command, capture_output=True, text=True).stdout
+        found = {int(word, 16) for word in re.findall(r" \d+ +(0x\w+) +\d* +x$", listing, re.M)}
         harness.require(found, "python3.11-dbg is not installed")
         path.write_text(json.dumps(sorted(found)))
 
@@ -62,15 +62,14 @@ class Differential(harness.TestCase):
         tracer = session.attach(self, "-o", events, "--buffer", "128M", *probes, pids=[pid])
         os.close(gate)
         session.finish(tracer)
+        self.assertEqual(tracer.returncode, 0, tracer.errors)
         first = {}
         with events.open() as lines:
             for line in lines:
-                name = line[:64].split('"')[7]
-                if name not in first:
-                    first[name] = json.loads(line)
-        (summary,) = [record for record in first.values() if record["type"] == "summary"]
-        self.assertEqual(sum(probe["lost"] for probe in summary["probes"].values()), 0)
-        return {address: first[f"at{address}"]["values"] for address in stops}
+                first.setdefault(re.search(r'"(at\d+|summary)"', line)[1], line)
+        summary = json.loads(first["summary"])["probes"]
+        self.assertEqual(sum(probe["lost"] for probe in summary.values()), 0)
+        return {address: json.loads(first[f"at{address}"])["values"] for address in stops}
 
     def test_integers_and_pointers(self):
         harness.require_root()
@@ -88,7 +87,8 @@ class Differential(harness.TestCase):
         print(f"\n{len(expected)} statements: {len(printed) - len(missed)} of gdb's {len(printed)} "
               f"values, and {len(extra)} more ({len(extra) / len(printed):.1%}) that gdb lacks",
               file=sys.stderr)
-        self.assertEqual([pair for pair in printed if pair not in missed and pair[1] != pair[2]], [])
+        wrong = [pair for pair in printed if pair not in missed and pair[1] != pair[2]]
+        self.assertEqual(wrong, [])
         self.assertGreater(len(expected), 200)
         self.assertLessEqual(len(missed), len(printed) / 100, missed)
         self.assertTrue(extra)

@@ -387,8 +387,8 @@ class Python(harness.TestCase):
 
 class Vars(harness.TestCase):
     def listed(self, program, *arguments):
-        output = harness.Output(harness.dwarftap("vars", "--json", "-x", program, *arguments).stdout)
-        return {record["name"]: record for record in output.records}
+        text = harness.dwarftap("vars", "--json", "-x", program, *arguments).stdout
+        return {record["name"]: record for record in harness.Output(text).records}
 
     def test_names_types_and_reasons(self):
         found = self.listed(scopes(), "shadows")
