@@ -1,6 +1,7 @@
 #include "resolve/access.h"
 
 #include "base/suggest.h"
+#include "resolve/atoms.h"
 #include "resolve/presenters.h"
 
 enum {
@@ -82,10 +83,12 @@ struct error *access_member(struct lowering *lowering, struct term record,
 			    const struct syntax *syntax, struct operand *result)
 {
 	struct operand operand = record.operand;
+	const struct type *type;
 
 	for (int i = 0; i < HOP_LIMIT; i++) {
-		const struct type *before = operand.type, *type = type_resolve(before);
+		const struct type *before = operand.type;
 
+		type = type_resolve(before);
 		if (find_part(lowering, &operand, syntax->name, result))
 			return NULL;
 		if (type->kind == TYPE_POINTER || (type->kind == TYPE_ARRAY && !operand.is_checked))
@@ -99,7 +102,14 @@ struct error *access_member(struct lowering *lowering, struct term record,
 		if (operand.type == before)
 			break;
 	}
-	return explain_member(lowering, record, &operand, syntax);
+	/* A class's static members are variables of their own. */
+	type = type_resolve(operand.type);
+	*result = (struct operand){ 0 };
+	if (type->language == LANGUAGE_CXX && type->name)
+		TRY(atom_find(lowering,
+			      arena_format(lowering->arena, "%s::%s", type->name, syntax->name),
+			      result));
+	return result->type ? NULL : explain_member(lowering, record, &operand, syntax);
 }
 
 /* Gives an array, or a pointer into one. */
@@ -176,6 +186,7 @@ struct error *access_slice(struct lowering *lowering, struct term array, struct 
 
 	TRY(arithmetic_integer(lowering, start, &first));
 	TRY(arithmetic_integer(lowering, end, &last));
+	array.operand = operand_as_bytes(lowering, array.operand);
 	TRY(as_sequence(lowering, array, &sequence));
 	if (sequence.is_checked) {
 		first = at_most(builder, first, operand_count(lowering, &sequence));

@@ -57,6 +57,17 @@ struct operand atom_literal(struct lowering *lowering, const struct syntax *synt
 	return operand;
 }
 
+static struct operand return_value(struct lowering *lowering);
+
+static struct operand named_result(struct lowering *lowering, const char *name)
+{
+	struct operand result = return_value(lowering);
+
+	if (result.type->is_tuple)
+		operand_find_member(lowering, &result, name, &result);
+	return result;
+}
+
 struct operand atom_variable(struct lowering *lowering, const struct variable *variable)
 {
 	struct operand operand = { .type = variable->type,
@@ -64,6 +75,8 @@ struct operand atom_variable(struct lowering *lowering, const struct variable *v
 				   .count = variable->count,
 				   .is_enumerator = variable->kind == VARIABLE_ENUMERATOR };
 
+	if (lowering->moment != MOMENT_SITE && variable->kind == VARIABLE_RESULT)
+		return named_result(lowering, variable->name);
 	lowering->needs_prologue |= variable->needs_prologue && lowering->site.kind == SITE_ENTRY;
 	if (lowering_is_at_exit(lowering) && variable->kind == VARIABLE_PARAMETER)
 		operand.place =

@@ -118,21 +118,22 @@ static bool is_optimized(struct dwarf_frame *frame, const struct entry_facts *fa
 	return !has_frame_slot(frame);
 }
 
+static bool is_exported(const struct dwarf_frame *frame, const struct entry_facts *facts)
+{
+	const struct symbol *symbol = symbols_at(module_symbols(frame->site->module), facts->entry);
+
+	return symbol && symbol->is_global;
+}
+
 /*
  * gcc renames a function whose signature it changes. LLVM changes any that no other module can
  * call, and says nothing.
  */
 static bool keeps_signature(const struct dwarf_frame *frame, const struct entry_facts *facts)
 {
-	const struct symbol *symbol;
-
-	if (frame->site->is_clone)
-		return false;
-	if (facts->compiler == COMPILER_GCC || frame->language == LANGUAGE_GO ||
-	    !facts->is_optimized)
-		return true;
-	symbol = symbols_at(module_symbols(frame->site->module), facts->entry);
-	return symbol && symbol->is_global;
+	return !frame->site->is_clone &&
+	       (facts->compiler == COMPILER_GCC || frame->language == LANGUAGE_GO ||
+		!facts->is_optimized || is_exported(frame, facts));
 }
 
 struct frame_use {
@@ -174,10 +175,22 @@ static bool is_valid_at_entry(const struct dwarf_frame *frame, const struct plac
 	return !use.found && (!place->target || is_valid_at_entry(frame, place->target, is_exact));
 }
 
+/* An argument arrives as it is, or masked. Anything else is the work of a first statement. */
+static bool is_computed(const struct place *place)
+{
+	const struct expr *value = place->kind == PLACE_VALUE ? place->expr : NULL;
+
+	while (value && value->kind == EXPR_EXTEND)
+		value = value->operands[0];
+	return value && value->kind == EXPR_BINARY && value->operation != EXPR_AND;
+}
+
 static bool is_reliable(const struct dwarf_frame *frame, const struct entry_facts *facts,
 			const struct location *location)
 {
 	if (location->kind == LOCATION_NONE || location->place->kind == PLACE_UNAVAILABLE)
+		return false;
+	if (facts->compiler != COMPILER_GCC && is_computed(location->place))
 		return false;
 	/* Without optimization, a register or a slot is the parameter's home, not its origin. */
 	if (location->kind == LOCATION_SINGLE &&
@@ -194,6 +207,8 @@ static bool contradicts(const struct dwarf_frame *frame, const struct entry_fact
 	const struct place *place = location->place;
 	bool is_register = place->kind == PLACE_VALUE && place->expr->kind == EXPR_REGISTER;
 
+	if (is_register && facts->abi.convention->is_often_overridden)
+		return true;
 	if (!expected || !expected->expr || facts->compiler != COMPILER_GCC)
 		return false;
 	if (is_register)
@@ -233,8 +248,11 @@ static void apply_convention(struct dwarf_frame *frame, struct entry_facts *fact
 	const struct place **places;
 
 	if (!facts->abi.convention || frame->language == LANGUAGE_RUST ||
-	    frame->language == LANGUAGE_OTHER || !keeps_signature(frame, facts) ||
-	    facts->abi.convention->is_often_overridden)
+	    frame->language == LANGUAGE_OTHER || !keeps_signature(frame, facts))
+		return;
+	/* Only the locations in optimized code would show that another convention is in use. */
+	if (facts->abi.convention->is_often_overridden &&
+	    (!facts->is_optimized || !is_exported(frame, facts)))
 		return;
 	places = ARENA_ARRAY(frame->point.builder->arena, const struct place *,
 			     facts->parameters.count);
@@ -351,40 +369,49 @@ void dwarf_entry_parameter(struct dwarf_frame *frame, const struct declaration *
 	}
 	variable->needs_prologue = is_stored_later;
 	if (!is_missing)
-		variable->place = place_unavailable(frame->point.builder, FRAME_NOT_READY);
+		variable->place = place_unavailable(frame->point.builder,
+						    is_computed(location->place) ? OPTIMIZED_OUT
+										 : FRAME_NOT_READY);
 }
 
-/* LLVM's frame base is a plain register, which means the frame only in the function's body. */
-static bool frame_base_is_set(struct dwarf_frame *frame, const struct location *location)
+/*
+ * LLVM's frame base is a plain register, which means the frame only in the function's body. The CFI
+ * says how far a prologue or an epilogue has got.
+ */
+static bool frame_base_is_set(struct dwarf_frame *frame, const struct expr *base, uint64_t body)
 {
 	const struct code_point *point = &frame->point;
-	const struct expr *base = location->frame_base;
-	int64_t offset;
+	const struct expr *stack = expr_register(point->builder, point->arch->stack_pointer);
+	int64_t here, in_body;
 
-	if (location->uses_frame_address || base->kind != EXPR_REGISTER ||
-	    base->number != point->arch->frame_pointer)
+	if (expr_split_offset(point->frame_address(point, point->address), &here) != stack)
 		return true;
-	return expr_split_offset(point->frame_address(point, point->address), &offset) !=
-	       expr_register(point->builder, point->arch->stack_pointer);
+	return base == stack &&
+	       (expr_split_offset(point->frame_address(point, body), &in_body) != stack ||
+		here >= in_body);
 }
 
 bool dwarf_entry_frame_is_ready(struct dwarf_frame *frame, const struct location *location)
 {
 	const struct site *site = frame->site;
+	bool may_be_unset = site->kind == SITE_INSTRUCTION && !location->uses_frame_address;
+	bool may_be_unfilled;
 	struct function_extent extent;
+	uint64_t body;
 
 	if (location->kind != LOCATION_SINGLE || !location->frame_base || site->kind == SITE_ENTRY)
 		return true;
-	if (frame->is_at_entry ||
-	    (site->kind == SITE_INSTRUCTION && !frame_base_is_set(frame, location)))
+	if (frame->is_at_entry)
 		return false;
-	if (frame->is_inlined || facts_of(frame)->is_optimized ||
+	may_be_unfilled = !frame->is_inlined && !facts_of(frame)->is_optimized;
+	if ((!may_be_unset && !may_be_unfilled) ||
 	    !site_function_extent(frame->point.builder->arena, site->module, site->address,
 				  &extent))
 		return true;
-	return !range_contains(
-		(struct range){ extent.entry, site_function_body(site->module, &extent) },
-		site->address);
+	body = site_function_body(site->module, &extent);
+	return !(may_be_unset && !frame_base_is_set(frame, location->frame_base, body)) &&
+	       !(may_be_unfilled &&
+		 range_contains((struct range){ extent.entry, body }, site->address));
 }
 
 static const struct place *locate_result(struct dwarf_frame *frame, const struct entry_facts *facts)
@@ -399,8 +426,7 @@ static const struct place *locate_result(struct dwarf_frame *frame, const struct
 	if (place->kind == PLACE_UNAVAILABLE || keeps_signature(frame, facts) ||
 	    code_confirms(frame, facts, place, code_returns_in))
 		return place;
-	/* LLVM may stop returning the address of a result in memory, but it still passes it first.
-	 */
+	/* LLVM may stop returning the address of a result in memory, but still passes it first. */
 	if (place->kind == PLACE_MEMORY && !frame->site->is_clone &&
 	    facts->abi.convention->rules == RULES_EIGHTBYTES)
 		return place_memory(builder, place->space,

@@ -15,7 +15,7 @@ struct variable {
 		VARIABLE_LOCAL,
 		VARIABLE_STATIC, /* or global, or a function: it outlives the call */
 		VARIABLE_ENUMERATOR,
-		VARIABLE_RESULT,
+		VARIABLE_RESULT, /* Go gives results names */
 	} kind;
 	bool needs_prologue; /* it is unavailable now, but not in the function's body */
 };

@@ -67,6 +67,19 @@ struct operand operand_target(struct lowering *lowering, const struct operand *p
 	return operand_memory(lowering, target, operand_read(lowering, pointer));
 }
 
+struct operand operand_as_bytes(struct lowering *lowering, struct operand operand)
+{
+	const struct type *type = type_resolve(operand.type);
+
+	if (!operand.is_untyped &&
+	    (type->kind != TYPE_POINTER || type_resolve(type->target)->kind != TYPE_VOID))
+		return operand;
+	return (struct operand){
+		.type = type_pointer(lowering->arena, lowering->arch, type_integer(1, false)),
+		.place = operand.place,
+	};
+}
+
 struct operand operand_follow(struct lowering *lowering, struct operand operand)
 {
 	while (type_resolve(operand.type)->kind == TYPE_REFERENCE) {

@@ -62,6 +62,9 @@ const struct expr *operand_count(struct lowering *lowering, const struct operand
 /* What a pointer or a reference points to. */
 struct operand operand_target(struct lowering *lowering, const struct operand *pointer);
 
+/* A `void *` or a plain address as a pointer to bytes; any other operand itself. */
+struct operand operand_as_bytes(struct lowering *lowering, struct operand operand);
+
 /* What a reference refers to; any other operand itself. */
 struct operand operand_follow(struct lowering *lowering, struct operand operand);
 

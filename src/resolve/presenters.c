@@ -78,6 +78,32 @@ static bool as_text(struct lowering *lowering, struct operand *whole, const stru
 	return true;
 }
 
+/* libc++ keeps a short string inside the object. The lowest bit of the first byte says which. */
+static bool as_short_or_long_text(struct lowering *lowering, struct operand *whole,
+				  const struct operand *inside, const struct operand *outside)
+{
+	struct expr_builder *builder = lowering->builder;
+	const struct expr *first = place_read(builder, inside->place, 8, false);
+	const struct expr *is_long = expr_bits(builder, first, 0, 1, false);
+	struct operand characters, data, length;
+	struct member_path path;
+
+	/* Another layout, which starts with the pointer, keeps that bit elsewhere. */
+	if (!type_find_member(outside->type, "__data_", &path) || path.steps[0]->bit_offset == 0 ||
+	    !operand_find_member(lowering, inside, "__data_", &characters) ||
+	    !operand_find_member(lowering, outside, "__data_", &data) ||
+	    !operand_find_member(lowering, outside, "__size_", &length) ||
+	    !as_text(lowering, whole, &data, &length))
+		return false;
+	whole->count = expr_conditional(builder, is_long, whole->count,
+					expr_bits(builder, first, 1, 7, false));
+	whole->place = place_memory(builder, lowering->space,
+				    expr_conditional(builder, is_long,
+						     place_address(builder, whole->place),
+						     place_address(builder, characters.place)));
+	return true;
+}
+
 static bool as_range(struct lowering *lowering, struct operand *whole, const struct operand *begin,
 		     const struct operand *end)
 {
@@ -158,6 +184,15 @@ static const struct row {
 	{ LANGUAGE_CXX, "std::shared_ptr<*", as_owner, "_M_ptr", "" },
 	{ LANGUAGE_CXX, "std::optional<*", as_optional, "_M_payload._M_engaged",
 	  "_M_payload._M_payload._M_value" },
+
+	{ LANGUAGE_CXX, "std::__1::basic_string<char,*", as_short_or_long_text, "__r_.__value_.__s",
+	  "__r_.__value_.__l" },
+	{ LANGUAGE_CXX, "std::__1::basic_string_view<char,*", as_text, "__data", "__size" },
+	{ LANGUAGE_CXX, "std::__1::vector<*", as_range, "__begin_", "__end_" },
+	{ LANGUAGE_CXX, "std::__1::array<*", as_member, "__elems_", "" },
+	{ LANGUAGE_CXX, "std::__1::unique_ptr<*", as_owner, "__ptr_", "" },
+	{ LANGUAGE_CXX, "std::__1::shared_ptr<*", as_owner, "__ptr_", "" },
+	{ LANGUAGE_CXX, "std::__1::optional<*", as_optional, "__engaged_", "__val_" },
 
 	{ LANGUAGE_RUST, "&str", as_text, "data_ptr", "length" },
 	{ LANGUAGE_RUST, "&mut str", as_text, "data_ptr", "length" },

@@ -87,19 +87,16 @@ struct error *string_match(struct lowering *lowering, struct term term,
 			   const struct syntax *literal, bool is_glob, const struct expr **matches)
 {
 	struct expr_builder *builder = lowering->builder;
-	struct operand text = present_contents(lowering, term.operand);
+	struct operand text = operand_as_bytes(lowering, present_contents(lowering, term.operand));
 	const struct type *type = type_resolve(text.type);
 	const struct expr *count = operand_count(lowering, &text);
 	const struct place *place = text.place;
 
 	if (strlen(literal->name) != literal->length)
 		return error_at(literal->span, "a string to compare with cannot hold a zero byte");
-	if (text.is_untyped)
-		place = operand_memory(lowering, type, operand_read(lowering, &text)).place;
-	else if ((type->kind != TYPE_POINTER && type->kind != TYPE_ARRAY) ||
-		 !type_is_byte(type->target))
+	if ((type->kind != TYPE_POINTER && type->kind != TYPE_ARRAY) || !type_is_byte(type->target))
 		return operand_error(lowering, term.span, &term.operand, "is not a string");
-	else if (type->kind == TYPE_POINTER)
+	if (type->kind == TYPE_POINTER)
 		place = operand_target(lowering, &text).place;
 	/* Old code declares a flexible array with one element, or none. */
 	if (!text.count && type->count <= 1)

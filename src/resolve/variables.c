@@ -65,7 +65,8 @@ static bool list(struct expr_builder *builder, const struct site *site,
 	if (options->globals && names->list_globals)
 		names->list_globals(names, &found);
 	FOR_EACH(variable, &found)
-		if (!options->at_return || variable->kind != VARIABLE_LOCAL)
+		if (!options->at_return ||
+		    (variable->kind != VARIABLE_LOCAL && variable->kind != VARIABLE_RESULT))
 			add(builder, variable, variables);
 	if (options->at_return && names->result && names->result(names, &result) &&
 	    type_resolve(result.type)->kind != TYPE_VOID) {

@@ -33,8 +33,8 @@ class Language(harness.TestCase):
 
 
 class Cxx(Language):
-    def build(self, compiler="g++", level="-O2"):
-        return harness.build("values/store.cc", compiler=compiler, flags=(level, "-std=c++17"))
+    def build(self, compiler="g++", flags=("-O2",)):
+        return harness.build("values/store.cc", compiler=compiler, flags=(*flags, "-std=c++17"))
 
     def test_classes_and_library_types(self):
         long_name = "a name too long to be stored inline"
@@ -44,7 +44,8 @@ class Cxx(Language):
                 "this->id": 1, "hidden": 4, "owner": 9, "capacity": 64, "app::instances": 3,
                 "*this": {"owner": 9, "id": 1, "app::Base::hidden": 2, "hidden": 4, "size": 5},
                 'key == "key"': 1, 'key == "ke"': 0, 'copy ~ "c*d"': 1, "key[1]": 101,
-                "key.size": 3, "mode == Write": 1, "mode == app::Mode::Read": 0,
+                "key.size": 3, "this->capacity": 64,
+                "mode == Write": 1, "mode == app::Mode::Read": 0,
             }],
             "app::Store::put%return": [{"counter": 42, "$retval": 47}],
             "app::inspect": [{
@@ -65,10 +66,11 @@ class Cxx(Language):
             }],
             "app::describe%return": [{"count": 3, "$retval": "xxx"}],
         }
-        for compiler in ("g++", "clang++"):
+        libcxx = ("clang++", "-stdlib=libc++", "-fstandalone-debug")
+        for compiler, *flags in (("g++",), ("clang++",), libcxx):
             for level in ("-O0", "-O2"):
-                with self.subTest(compiler=compiler, level=level):
-                    self.check(self.build(compiler, level), probes)
+                with self.subTest(compiler=compiler, flags=flags, level=level):
+                    self.check(self.build(compiler, (level, *flags)), probes)
 
     def test_a_chain_of_owners_ends_in_an_address(self):
         (link,) = harness.trace("app::inspect *list", command=self.build()).column("*list")
@@ -127,8 +129,8 @@ class Go(Language):
             "main.spills%return": [{"pair": [5, 6], "e": "dddd", "last": 7, "$retval": [13, 10]}],
             "main.skips": [{"first": 1, "point": {"X": -5, "Y": 6}}],
             "main.divide%return": [
-                {"b": 2, "$retval.0": 3, "$retval[1]": "fine", "$retval.err != nil": 0},
-                {"b": 0, "$retval.0": 0, "$retval[1]": "never", "$retval.err != nil": 1}],
+                {"b": 2, "$retval.0": 3, "$retval[1]": "fine", "err != nil": 0},
+                {"b": 0, "$retval.0": 0, "$retval[1]": "never", "err != nil": 1}],
             "main.(*Order).Escape": [{"order.Customer": "Zoë", "n": 21}],
         }
         self.check(go_build(), probes)

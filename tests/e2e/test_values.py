@@ -34,6 +34,8 @@ EXPRESSIONS = {
     "list->name[1]": 105,
     "message->text": "howdy",
     "message->text[0:message->length - 2]": "how",
+    "((void *)all->text)[1:3]": [101, 108],
+    '(void *)all->text ~ "h*"': 1,
     "squares[3:6]": [9, 16, 25],
     "squares[list->weight:list->weight + 2]": [1, 4],
     "all->words[0:2]": ["one", "two"],
@@ -157,6 +159,13 @@ class Architectures(Scenarios):
             with self.subTest(level):
                 self.check_calls(self.machine.trace,
                                  self.machine.build("values/calls.c", flags=(level,)))
+
+    def test_calls_by_clang(self):
+        target = {"i386": ("--target=i686-linux-gnu", *machines.I386_FLAGS),
+                  "arm64": ("--target=aarch64-linux-gnu",)}[self.machine.architecture]
+        for level in ("-O0", "-O2"):
+            with self.subTest(level):
+                self.check_calls(self.machine.trace, build("calls.c", ("clang", (level,)), *target))
 
 
 def build(source, variant=("gcc", ("-O2",)), *flags):
