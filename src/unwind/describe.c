@@ -111,6 +111,12 @@ static void enclose_return_address(struct frame_rules *rules)
 			rules->registers[number].offset -= missing;
 }
 
+/* After a call it no longer is: clang does not save it in a function that never returns. */
+static bool is_in_link_register(const struct frame_rules *rules)
+{
+	return rules->registers[rules->return_column].kind == RULE_SAME;
+}
+
 static struct finding find_in_cfi(const struct code_point *point, const struct cfi_entry *entry,
 				  struct frame_rules *rules)
 {
@@ -127,10 +133,13 @@ static struct finding find_in_cfi(const struct code_point *point, const struct c
 		return (struct finding){ .kind = STEP_RULES };
 	bounded.function = entry->range;
 	bounded.starts_with_entry &= point->function.start == entry->range.start;
-	if (!infer_rules(&bounded, &inferred))
-		return (struct finding){ .kind = STEP_RULES };
-	*rules = inferred;
-	return (struct finding){ .kind = STEP_RULES, .is_inferred = true };
+	if (infer_rules(&bounded, &inferred)) {
+		*rules = inferred;
+		return (struct finding){ .kind = STEP_RULES, .is_inferred = true };
+	}
+	if (is_in_link_register(rules) && infer_has_called(&bounded))
+		return (struct finding){ .kind = STEP_UNKNOWN };
+	return (struct finding){ .kind = STEP_RULES };
 }
 
 static struct finding find_without_cfi(const struct code_point *point, struct frame_rules *rules)
@@ -190,6 +199,8 @@ struct step step_describe(const struct step_query *query, struct expr_builder *b
 	finding = find_rules(query, point, &rules);
 	if (finding.kind != STEP_RULES)
 		return (struct step){ .kind = finding.kind };
+	if (!point.is_interrupted && is_in_link_register(&rules))
+		return (struct step){ .kind = STEP_UNKNOWN };
 	step = step_from_rules(&rules, object_arch(query->object), builder);
 	step.is_inferred = finding.is_inferred;
 	step.follows_clone = trampoline_follows_clone(&point);

@@ -218,7 +218,7 @@ static bool infer_from_entry(const struct code_point *point, struct frame_rules 
 	if (point->starts_with_entry)
 		entry.address = point->function.start;
 	else if (object_arch(point->object) != &arch_arm ||
-		 !arm_find_prologue(point->object, &entry))
+		 !arm_find_prologue(point->object, &entry, point->is_interrupted))
 		return false;
 	run(&search, entry);
 	return search.is_found;
@@ -288,6 +288,18 @@ bool infer_follows_call(const struct code_point *point)
 	/* What cannot be read cannot be refuted. */
 	return !decoder || !object_bytes_at(point->object, code_point_address(point)).size ||
 	       decoder->follows_call(point->object, point->position);
+}
+
+bool infer_has_called(const struct code_point *point)
+{
+	struct code_point earlier = *point;
+
+	earlier.is_interrupted = false;
+	for (unsigned i = 0; i < SEARCH_BUDGET && earlier.position.address > point->function.start;
+	     i++, earlier.position.address -= 2)
+		if (infer_follows_call(&earlier))
+			return true;
+	return false;
 }
 
 /* A library has an entry point too, but only a program or a loader is started at it. */

@@ -34,5 +34,8 @@ bool infer_rules(const struct code_point *point, struct frame_rules *rules);
 /* Whether the point, which is not interrupted, can be a return address. */
 bool infer_follows_call(const struct code_point *point);
 
+/* Whether a call stands between the function's start and the point. For both ARMs. */
+bool infer_has_called(const struct code_point *point);
+
 /* Whether the point is in the few instructions that the kernel starts a program with. */
 bool infer_is_start_up(const struct code_point *point);

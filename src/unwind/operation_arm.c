@@ -8,7 +8,7 @@ enum {
 	WORD_SIZE = 4,
 	NO_CONDITION = 15, /* in place of a condition, it selects other instructions */
 	PROLOGUE_REACH = 16384,
-	SAMPLED_WORDS = 16,
+	SAMPLED_WORDS = 8,
 };
 
 void arm_clobber(struct operation *operation, unsigned number)
@@ -247,23 +247,38 @@ static bool follows_call(const struct object *object, struct code_position posit
 	return false;
 }
 
-/* Three A32 words in four start with the condition "always", and one Thumb word in ten does. */
+static unsigned top_byte(const struct object *object, uint64_t address)
+{
+	struct cursor cursor = cursor_over(object_bytes_at(object, address), false);
+
+	return cursor_u32(&cursor) >> 24;
+}
+
+/* Of the instructions that always run, branches and multiple loads look like Thumb's too. */
+static unsigned count_typical_words(const struct object *object, uint64_t start)
+{
+	unsigned count = 0;
+
+	for (uint64_t i = 0; i < SAMPLED_WORDS; i++) {
+		unsigned top = top_byte(object, start + i * WORD_SIZE);
+
+		count += top >= 0xe0 && top <= 0xe5;
+	}
+	return count;
+}
+
+/* Two A32 words in three are typical, and one Thumb word in thirty. Data may lie on either side. */
 bool arm_looks_like_thumb(const struct object *object, uint64_t address)
 {
-	unsigned always_count = 0;
+	unsigned before =
+		count_typical_words(object, address - (uint64_t)SAMPLED_WORDS * WORD_SIZE);
+	unsigned after = count_typical_words(object, address);
+	bool always_runs = top_byte(object, address) >> 4 == CONDITION_ALWAYS;
 
 	if (address % WORD_SIZE)
 		return true;
-	for (int i = -SAMPLED_WORDS / 4; i < SAMPLED_WORDS * 3 / 4; i++) {
-		struct cursor cursor = cursor_over(
-			object_bytes_at(object, address + (uint64_t)(int64_t)(i * WORD_SIZE)),
-			false);
-		unsigned top = cursor_u32(&cursor) >> 24;
-
-		/* What is left out is common in Thumb too: b, ldm, stm and the vector unit's. */
-		always_count += top >= 0xe0 && top <= 0xe5 ? 1 + (i >= 0 && i < 3) : 0;
-	}
-	return always_count < SAMPLED_WORDS / 3;
+	return always_runs ? before + after < SAMPLED_WORDS / 2 - 1
+			   : !before || !after || before + after < SAMPLED_WORDS / 2;
 }
 
 static bool moves_stack_down(const struct operation *operation)
@@ -298,8 +313,14 @@ static bool step_back(const struct object *object, struct code_position *positio
 	return false;
 }
 
-bool arm_find_prologue(const struct object *object, struct code_position *position)
+bool arm_find_prologue(const struct object *object, struct code_position *position,
+		       bool may_be_there)
 {
+	struct operation operation = { .condition = CONDITION_ALWAYS };
+	struct code_position next = *position;
+
+	if (may_be_there && decode(object, &next, &operation) && pushes_link_register(&operation))
+		*position = next;
 	for (unsigned distance = 0; distance < PROLOGUE_REACH; distance += 2) {
 		if (step_back(object, position, pushes_link_register)) {
 			/* A variadic function pushes its arguments first. */

@@ -37,5 +37,9 @@ bool thumb_decode(const struct object *object, struct code_position *position,
  */
 bool arm_looks_like_thumb(const struct object *object, uint64_t address);
 
-/* Moves `position` back to the nearest instruction that saves the link register, if one is near. */
-bool arm_find_prologue(const struct object *object, struct code_position *position);
+/*
+ * Moves `position` back to the nearest instruction that saves the link register, if one is near.
+ * With `may_be_there`, the instruction at `position` itself counts.
+ */
+bool arm_find_prologue(const struct object *object, struct code_position *position,
+		       bool may_be_there);

@@ -151,16 +151,21 @@ bool path_rules_at_start(const struct path *path, const struct arch *arch, uint6
 	return true;
 }
 
-/* Where what a register held at the entry is now. */
+/* Where what a register held at the entry is now. Another path may have used a saved register. */
 static struct rule find_initial(const struct path *path, const struct arch *arch, unsigned number)
 {
-	if (is_initial(path->registers[number], number))
-		return (struct rule){ .kind = RULE_SAME };
-	for (size_t i = 0; i < path->slot_count; i++)
-		if (is_initial(path->slots[i].value, number))
-			return rule_saved(RULE_BASE_CFA,
-					  (int64_t)path->slots[i].offset - arch->call_pushes);
-	return (struct rule){ .kind = RULE_UNDEFINED };
+	struct symbolic stack = path->registers[arch->stack_pointer];
+
+	for (size_t i = 0; i < path->slot_count; i++) {
+		const struct slot *slot = &path->slots[i];
+
+		if (is_initial(slot->value, number) &&
+		    (!is_relative_to(stack, arch->stack_pointer) || slot->offset >= stack.offset))
+			return rule_saved(RULE_BASE_CFA, (int64_t)slot->offset - arch->call_pushes);
+	}
+	return (struct rule){ .kind = is_initial(path->registers[number], number)
+					      ? RULE_SAME
+					      : RULE_UNDEFINED };
 }
 
 /*
