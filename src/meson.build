@@ -22,6 +22,7 @@ foreach module : [
   'btf',
   'unwind',
   'code',
+  'handler',
   'module',
   'resolve',
   'stack',

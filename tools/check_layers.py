@@ -13,7 +13,7 @@ LAYERS = [
     ["arch"],
     ["types", "spec"],
     ["ir", "event", "object"],
-    ["dwarf", "btf", "unwind", "code"],
+    ["dwarf", "btf", "unwind", "code", "handler"],
     ["module"],
     ["resolve", "stack"],
     ["bpfgen", "tracefs"],

@@ -57,3 +57,12 @@ bool string_ends_with(const char *string, const char *suffix)
 
 	return length >= suffix_length && strcmp(string + length - suffix_length, suffix) == 0;
 }
+
+const char *string_last_lines(const char *string, int count)
+{
+	const char *start = string + strlen(string);
+
+	while (start > string && (start[-1] != '\n' || count-- > 0))
+		start--;
+	return start;
+}

@@ -18,6 +18,9 @@ char *string_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((retur
 bool string_starts_with(const char *string, const char *prefix);
 bool string_ends_with(const char *string, const char *suffix);
 
+/* The last `count` lines of a text that ends with a newline. */
+const char *string_last_lines(const char *string, int count);
+
 #define NEW(type) ((type *)memory_allocate(1, sizeof(type)))
 
 /* Frees the pointer that `variable` points to. */

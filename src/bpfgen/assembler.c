@@ -213,11 +213,26 @@ void asm_call(struct assembler *code, enum bpf_func_id helper)
 	add(code, BPF_JMP | BPF_CALL, R0, 0, 0, (int32_t)helper);
 }
 
+void asm_exit(struct assembler *code)
+{
+	add(code, BPF_JMP | BPF_EXIT, R0, 0, 0, 0);
+	code->is_unreachable = true;
+}
+
 void asm_return(struct assembler *code, int32_t result)
 {
 	asm_set(code, R0, (uint64_t)result);
-	add(code, BPF_JMP | BPF_EXIT, R0, 0, 0, 0);
-	code->is_unreachable = true;
+	asm_exit(code);
+}
+
+void asm_call_handler(struct assembler *code, uint32_t index)
+{
+	add(code, BPF_JMP | BPF_CALL, R0, BPF_PSEUDO_CALL, 0, (int32_t)index);
+}
+
+bool instruction_calls_handler(const struct bpf_insn *instruction)
+{
+	return instruction->code == (BPF_JMP | BPF_CALL) && instruction->src_reg == BPF_PSEUDO_CALL;
 }
 
 void asm_map(struct assembler *code, enum bpf_register to, unsigned map)

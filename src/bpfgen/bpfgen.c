@@ -5,6 +5,8 @@ enum {
 	PROGRAM_INSTRUCTION_LIMIT = 24000, /* with the search, within a jump's reach */
 	PROGRAM_COST_LIMIT = 150000, /* the verifier walks some twice, and stops at a million */
 	INSTRUCTIONS_TO_FIND_ROUTINE = 2,
+	HANDLER_WALKS = 16, /* these two guess at the verifier's work on a handler */
+	SERVICES_COST = 20000,
 };
 
 struct routine {
@@ -120,6 +122,54 @@ static const struct routine *add_routine(struct packer *packer, const struct emi
 	return *ARENA_PUSH(arena, &packer->routines, routine);
 }
 
+static const struct handler *handler_of(const struct step *step)
+{
+	return step->plan ? step->plan->handler : NULL;
+}
+
+/* The verifier walks a handler again for each routine that calls it. */
+static void allow_for_handlers(struct emitter *emitter)
+{
+	FOR_EACH(step, &emitter->hook->steps) {
+		const struct handler *handler = handler_of(step);
+
+		if (!handler)
+			continue;
+		emitter->can_sleep &= handler->may_sleep;
+		emitter->shares_stack = true;
+		emitter->loop_cost += HANDLER_WALKS * handler->code.instructions.count +
+				      (handler->services ? SERVICES_COST : 0) +
+				      (handler->has_loops ? PROGRAM_COST_LIMIT : 0);
+	}
+}
+
+static void add_callee(struct packer *packer, const struct emitter *caller, const struct plan *plan)
+{
+	struct arena *arena = packer->generator->arena;
+	struct callee callee = { .handler = plan->handler };
+
+	FOR_EACH(known, &packer->program.callees)
+		if (known->handler == plan->handler)
+			return;
+	for (enum service service = 0; service < SERVICE_COUNT; service++) {
+		CLEANUP(assembler_free) struct assembler code = { 0 };
+		struct emitter emitter = { .generator = caller->generator,
+					   .code = &code,
+					   .hook = caller->hook,
+					   .arch = caller->arch,
+					   .can_sleep = caller->can_sleep,
+					   .shares_stack = true,
+					   .is_service = true };
+
+		if (!handler_uses(plan->handler, service))
+			continue;
+		emit_service(&emitter, plan, service);
+		assembler_finish(&code); /* it is short */
+		callee.services[service] = keep(arena, &code.instructions);
+	}
+	ARENA_PUSH(arena, &packer->program.callees, callee);
+}
+
 static struct error *add_hook(struct packer *packer, const struct hook *hook)
 {
 	struct generator *generator = packer->generator;
@@ -140,12 +190,17 @@ static struct error *add_hook(struct packer *packer, const struct hook *hook)
 		return error_usage("%s is for %s, and cannot run on this %s machine",
 				   module_path(hook->module), emitter.arch->name,
 				   generator->environment->kernel->name);
+	allow_for_handlers(&emitter);
 	emit_hook(&emitter);
 	if (!assembler_finish(&code))
 		return too_large(hook);
-	if (packer->program.module != hook->module || packer->program.kind != hook->kind)
+	if (packer->program.module != hook->module || packer->program.kind != hook->kind ||
+	    packer->program.is_sleepable != emitter.can_sleep)
 		close_program(packer);
 	routine = add_routine(packer, &emitter);
+	FOR_EACH(step, &hook->steps)
+		if (handler_of(step))
+			add_callee(packer, &emitter, step->plan);
 	packer->program.kind = hook->kind;
 	packer->program.module = hook->module;
 	packer->program.is_sleepable = emitter.can_sleep;
@@ -163,11 +218,36 @@ static void add_sample_filter(struct generator *generator)
 	generator->compilation->sample_filter = keep(generator->arena, &code.instructions);
 }
 
+static const struct handler *first_handler(const struct hook *hook)
+{
+	FOR_EACH(step, &hook->steps)
+		if (handler_of(step))
+			return handler_of(step);
+	return NULL;
+}
+
+/* A handler's hooks get programs of their own, so that no other routine takes stack from it. */
+static struct error *add_hooks_of(struct packer *packer, const struct handler *handler)
+{
+	FOR_EACH(hook, &packer->generator->compilation->blueprint->hooks)
+		if (first_handler(*hook) == handler)
+			TRY(add_hook(packer, *hook));
+	close_program(packer);
+	return NULL;
+}
+
 static struct error *add_hooks(struct packer *packer)
 {
+	const struct handler *last = NULL;
+
 	TRY(maps_describe(packer->generator));
-	FOR_EACH(hook, &packer->generator->compilation->blueprint->hooks)
-		TRY(add_hook(packer, *hook));
+	TRY(add_hooks_of(packer, NULL));
+	FOR_EACH(plan, &packer->generator->compilation->blueprint->plans) {
+		if ((*plan)->handler && (*plan)->handler != last) {
+			last = (*plan)->handler;
+			TRY(add_hooks_of(packer, last));
+		}
+	}
 	if (packer->generator->compilation->blueprint->window)
 		add_sample_filter(packer->generator);
 	maps_finish(packer->generator);

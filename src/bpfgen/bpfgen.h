@@ -71,12 +71,19 @@ struct attachment {
 	uint64_t cookie;
 };
 
+/* A handler that a program calls. A service that it does not use is empty. */
+struct callee {
+	const struct handler *handler;
+	struct instructions services[SERVICE_COUNT];
+};
+
 struct program {
 	enum hook_kind kind;
 	struct module *module;
 	bool is_sleepable;
 	struct instructions instructions;
 	VECTOR(struct attachment) attachments;
+	VECTOR(struct callee) callees;
 };
 
 struct compilation {

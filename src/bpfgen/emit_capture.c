@@ -158,7 +158,8 @@ void emit_captures(struct emitter *emitter, const struct layouts *layouts)
 {
 	uint64_t taken_slots = emitter->taken_slots;
 
-	emit_prefetch(emitter, layouts);
+	if (!emitter->shares_stack)
+		emit_prefetch(emitter, layouts);
 	for (size_t i = 0; i < layouts->count; i++)
 		emit_capture(emitter, &layouts->items[i], 0);
 	emitter->prefetch_count = 0;

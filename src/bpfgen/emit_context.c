@@ -13,7 +13,8 @@ void emit_register(struct emitter *emitter, unsigned number, struct label failed
 		emitter->arch, number, emitter->generator->environment->kernel);
 	const struct hook *hook = emitter->hook;
 
-	if (!saved || hook->kind == HOOK_TIMER || module_tracepoint(hook->module, hook->address)) {
+	if (!saved || hook->kind == HOOK_TIMER || emitter->is_service ||
+	    module_tracepoint(hook->module, hook->address)) {
 		fail(emitter, "in a register that a probe cannot read", failed);
 		return;
 	}
@@ -110,20 +111,31 @@ void emit_context(struct emitter *emitter, enum expr_context context, struct lab
 	}
 }
 
-void emit_identity(struct emitter *emitter, uint32_t offset)
+void emit_step_address(struct emitter *emitter)
 {
 	struct assembler *code = emitter->code;
 	struct label done = asm_label(code);
 
-	emit_thread_ids(emitter);
-	asm_store(code, 8, WORKSPACE, offset, R0);
-	emit_comm(code, WORKSPACE, (int64_t)(offset + offsetof(struct thread_identity, comm)));
+	if (emitter->is_service) {
+		asm_load(code, 8, R0, CONTEXT, offsetof(struct handler_hit, address));
+		return;
+	}
 	/* The address is the step's own, not that which its hook slid to. */
 	asm_set(code, R0, 0);
 	if (!module_tracepoint(emitter->hook->module, emitter->hook->address))
 		emit_register(emitter, emitter->arch->program_counter, done);
 	asm_pointer(code, R0, R0, (int64_t)(emitter->step->address - emitter->hook->address));
 	asm_place(code, done);
+}
+
+void emit_identity(struct emitter *emitter, uint32_t offset)
+{
+	struct assembler *code = emitter->code;
+
+	emit_thread_ids(emitter);
+	asm_store(code, 8, WORKSPACE, offset, R0);
+	emit_comm(code, WORKSPACE, (int64_t)(offset + offsetof(struct thread_identity, comm)));
+	emit_step_address(emitter);
 	asm_store(code, 8, WORKSPACE, (int64_t)(offset + offsetof(struct thread_identity, address)),
 		  R0);
 }

@@ -83,5 +83,5 @@ void assemble_namespace_query(struct assembler *code, uint32_t pid_offset, uint3
 	emit_follow(code, SLOT_READ, pid_offset);
 	emit_follow(code, SLOT_READ, offset);
 	asm_extend(code, R0, 32, false);
-	VECTOR_PUSH(&code->instructions, (struct bpf_insn){ .code = BPF_JMP | BPF_EXIT });
+	asm_exit(code);
 }

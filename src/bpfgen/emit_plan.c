@@ -98,6 +98,20 @@ void emit_claim_place(struct emitter *emitter, struct label too_late)
 	asm_place(code, done);
 }
 
+void emit_record_start(struct emitter *emitter, const struct plan_layout *layout)
+{
+	emit_header(emitter);
+	if (layout->call_offset)
+		emit_call_identity(emitter, layout->call_offset);
+	if (layout->registers_offset)
+		emit_stack_registers(emitter, layout->registers_offset);
+	if (layout->kernel_chain_offset && emitter->is_service)
+		emit_copy(emitter, WORKSPACE, layout->kernel_chain_offset, CONTEXT,
+			  sizeof(struct handler_hit), sizeof(struct kernel_chain));
+	else if (layout->kernel_chain_offset)
+		emit_kernel_chain(emitter, layout->kernel_chain_offset);
+}
+
 static void emit_record(struct emitter *emitter, const struct plan_layout *layout,
 			const struct outcomes *outcomes)
 {
@@ -107,13 +121,7 @@ static void emit_record(struct emitter *emitter, const struct plan_layout *layou
 	if (layout->registers_offset)
 		emit_stack(emitter, outcomes->counters[COUNTER_LOST]);
 	emit_reserve(emitter, layout->size, outcomes->counters[COUNTER_LOST]);
-	emit_header(emitter);
-	if (layout->call_offset)
-		emit_call_identity(emitter, layout->call_offset);
-	if (layout->registers_offset)
-		emit_stack_registers(emitter, layout->registers_offset);
-	if (layout->kernel_chain_offset)
-		emit_kernel_chain(emitter, layout->kernel_chain_offset);
+	emit_record_start(emitter, layout);
 	emit_captures(emitter, &layout->arguments);
 	emit_captures(emitter, &layout->keys);
 	emit_captures(emitter, &layout->operands);
@@ -171,15 +179,20 @@ void emit_plan(struct emitter *emitter)
 				 plan->role == WINDOW_CLOSE ? outcomes.uncounted
 							    : outcomes.counters[COUNTER_FILTERED],
 				 outcomes.counters[COUNTER_UNDECIDED]);
+	if (plan->handler)
+		emit_handler(emitter, &outcomes);
 	if (plan_aggregates_in_kernel(plan)) {
 		emit_aggregate(emitter, layout, &outcomes);
 	} else {
-		if (!needs_time)
+		/* The event must not be older than the records that its handler sent. */
+		if (!needs_time || (plan->handler && plan->handler->services))
 			emit_clock(emitter);
 		if (plan->role == WINDOW_OPEN)
 			emit_window_open(emitter, layout, &outcomes);
 		else if (plan->role == WINDOW_CLOSE)
 			emit_window_close(emitter, &outcomes);
+		else if (plan->has_payload)
+			emit_payload(emitter, layout, &outcomes);
 		else
 			emit_record(emitter, layout, &outcomes);
 	}

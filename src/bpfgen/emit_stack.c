@@ -22,7 +22,7 @@ static void emit_stack_pointer(struct emitter *emitter, struct label failed)
 	if (step_is_timeout(emitter->step)) {
 		asm_load(emitter->code, WORD, R0, CALL,
 			 emitter_call_layout(emitter)->registers_offset + saved->pt_regs_offset);
-	} else if (emitter_in_kernel(emitter)) {
+	} else if (emitter_in_kernel(emitter) || emitter->is_service) {
 		emit_user_registers(emitter, FRAME_POINTER, SLOT_READ, saved->pt_regs_offset, WORD);
 		asm_load(emitter->code, WORD, R0, FRAME_POINTER, SLOT_READ);
 	} else {
@@ -105,7 +105,7 @@ void emit_stack_registers(struct emitter *emitter, uint32_t offset)
 	if (step_is_timeout(emitter->step))
 		emit_copy(emitter, WORKSPACE, offset, CALL,
 			  emitter_call_layout(emitter)->registers_offset, size);
-	else if (emitter_in_kernel(emitter))
+	else if (emitter_in_kernel(emitter) || emitter->is_service)
 		emit_user_registers(emitter, WORKSPACE, offset, 0, size);
 	else
 		emit_copy(emitter, WORKSPACE, offset, CONTEXT, 0, size);

@@ -123,7 +123,10 @@ static void emit_last_timeout(struct emitter *emitter)
 	asm_call(code, BPF_FUNC_ktime_get_ns);
 	asm_load(code, WORD, R1, CALL, offsetof(struct call_header, start));
 	asm_alu(code, BPF_SUB, R0, R1);
-	asm_jump_if_constant(code, BPF_JLT, R0, step->call->timeout, in_time);
+	asm_load(code, WORD, R1, CALL,
+		 (int64_t)(emitter_call_layout(emitter)->watch_offset +
+			   offsetof(struct call_watch, timeout)));
+	asm_jump_if(code, BPF_JLT, R0, R1, in_time);
 	emit_claim_timeout(emitter, done);
 	emit_plan(emitter);
 	asm_jump(code, done);
@@ -183,7 +186,7 @@ static void emit_check_looping(struct emitter *emitter)
 	asm_place(code, done);
 }
 
-static void emit_step(struct emitter *emitter, const struct step *step)
+void emit_step(struct emitter *emitter, const struct step *step)
 {
 	static void (*const emitters[])(struct emitter * emitter, struct label done) = {
 		[STEP_ARRIVE] = emit_arrive, [STEP_ENTER] = emit_enter, [STEP_RUN] = emit_run,

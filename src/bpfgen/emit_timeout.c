@@ -33,8 +33,14 @@ static void emit_return_address(struct emitter *emitter, struct label failed)
 void emit_watch(struct emitter *emitter, const struct call_layout *layout)
 {
 	struct assembler *code = emitter->code;
-	struct label done = asm_label(code);
+	struct label has_timeout = asm_label(code), done = asm_label(code);
 
+	if (layout->call->chosen_timeout)
+		emit_tree(emitter, layout->call->chosen_timeout, has_timeout);
+	else
+		asm_set(code, R0, layout->call->timeout);
+	asm_place(code, has_timeout);
+	asm_store(code, WORD, WORKSPACE, WATCH(layout, timeout), R0);
 	emit_identity(emitter, (uint32_t)WATCH(layout, thread));
 	if (layout->registers_offset)
 		emit_stack_registers(emitter, layout->registers_offset);

@@ -118,7 +118,7 @@ void emit_copy(struct emitter *emitter, enum bpf_register to, int64_t to_offset,
  * A per-CPU buffer would not do, as a program on user code can sleep. The key also has the CPU and
  * the routine, for the idle threads that share an id and for an interrupt that hits another hook.
  */
-static void open_scratch(struct emitter *emitter, struct label no_room)
+void emit_scratch_key(struct emitter *emitter)
 {
 	struct assembler *code = emitter->code;
 
@@ -126,8 +126,12 @@ static void open_scratch(struct emitter *emitter, struct label no_room)
 	asm_store(code, WORD, FRAME_POINTER, SLOT_SCRATCH_KEY, R0);
 	asm_call(code, BPF_FUNC_get_smp_processor_id);
 	asm_store(code, 4, FRAME_POINTER, SLOT_SCRATCH_KEY + WORD, R0);
-	emit_id(emitter, R0, emitter->base_id);
-	asm_store(code, 4, FRAME_POINTER, SLOT_SCRATCH_KEY + WORD + 4, R0);
+}
+
+void emit_scratch_open(struct emitter *emitter, struct label no_room)
+{
+	struct assembler *code = emitter->code;
+
 	asm_map_value(code, R3, MAP_CONSTANTS, 0);
 	asm_set(code, R4, BPF_NOEXIST);
 	emit_map_call(emitter, BPF_FUNC_map_update_elem, MAP_SCRATCH, FRAME_POINTER,
@@ -144,7 +148,10 @@ struct workspace emit_workspace_open(struct emitter *emitter, uint32_t size, str
 	struct workspace workspace = { .size = size };
 
 	if (size > STACK_WORKSPACE_LIMIT) {
-		open_scratch(emitter, no_room);
+		emit_id(emitter, R0, emitter->base_id);
+		asm_store(emitter->code, 4, FRAME_POINTER, SLOT_SCRATCH_OWNER, R0);
+		emit_scratch_key(emitter);
+		emit_scratch_open(emitter, no_room);
 		return workspace;
 	}
 	workspace.slots = slots_take(emitter, size);

@@ -25,11 +25,15 @@ enum {
 	SLOT_TIME = -24,
 	SLOT_CALL_KEY = -40,
 	SLOT_IS_LOOPING = -48,
+	SLOT_SCRATCH_OWNER = -52, /* the last part of that key */
 	SLOT_SCRATCH_KEY = -64,
 	SLOT_FREE = -64, /* slots_take() hands out what is below this */
 	STACK_BYTES = 512,
 	STACK_WORKSPACE_LIMIT = 160,
 };
+
+/* An owner of scratch space is an id, or a handler's index with this. */
+#define SCRATCH_OF_HANDLER UINT32_C(0x80000000)
 
 enum {
 	PREFETCH_LIMIT = 7
@@ -61,6 +65,8 @@ struct emitter {
 	const struct step *step;
 	const struct arch *arch; /* the target's */
 	bool can_sleep;
+	bool shares_stack; /* with a handler, which should get as much of it as can be */
+	bool is_service;   /* CONTEXT is then a handler_hit */
 	uint32_t base_id;
 	size_t loop_cost; /* how many more instructions the verifier will see than there are */
 
@@ -94,6 +100,12 @@ void emit_choose_counter(struct emitter *emitter, enum counter counter);
 /* Copies between two pieces of the program's own memory. */
 void emit_copy(struct emitter *emitter, enum bpf_register to, int64_t to_offset,
 	       enum bpf_register from, int64_t from_offset, uint32_t size);
+
+/* Completes SLOT_SCRATCH_KEY, once SLOT_SCRATCH_OWNER is set. */
+void emit_scratch_key(struct emitter *emitter);
+
+/* Points WORKSPACE at a new entry of the scratch map, under that key. */
+void emit_scratch_open(struct emitter *emitter, struct label no_room);
 
 /* Points WORKSPACE at `size` zeroed bytes, which last until it is closed. */
 struct workspace {
@@ -134,6 +146,9 @@ void emit_magnitude(struct assembler *code, enum bpf_register value, enum bpf_re
 void emit_register(struct emitter *emitter, unsigned number, struct label failed);
 void emit_address(struct emitter *emitter, uint64_t link_address, struct label failed);
 void emit_context(struct emitter *emitter, enum expr_context context, struct label failed);
+
+/* Where the step belongs, at run time; 0 at a tracepoint. */
+void emit_step_address(struct emitter *emitter);
 
 /* Writes a thread_identity into the workspace. */
 void emit_identity(struct emitter *emitter, uint32_t offset);
@@ -190,6 +205,9 @@ struct outcomes {
 /* Runs the step's plan, and counts the hit. */
 void emit_plan(struct emitter *emitter);
 
+/* Writes all of a record that comes before its values. */
+void emit_record_start(struct emitter *emitter, const struct plan_layout *layout);
+
 /* Sends the record at WORKSPACE. */
 void emit_submit(struct emitter *emitter, uint32_t size);
 void emit_reserve(struct emitter *emitter, uint32_t size, struct label no_room);
@@ -211,6 +229,20 @@ void emit_window_close(struct emitter *emitter, const struct outcomes *outcomes)
 
 /* The whole of the program that says whether a sample is within a window. It has no hook. */
 void emit_sample_filter(struct emitter *emitter);
+
+/* emit_handler.c */
+
+/* Calls the plan's handler, and goes on only if that wants the event. */
+void emit_handler(struct emitter *emitter, const struct outcomes *outcomes);
+
+/* The whole of the subprogram for a service of the plan's handler. */
+void emit_service(struct emitter *emitter, const struct plan *plan, enum service service);
+
+/* In such a service, sends the record of a plan that has a payload. */
+void emit_payload(struct emitter *emitter, const struct plan_layout *layout,
+		  const struct outcomes *outcomes);
+
+bool services_send_stacks(const struct services *services);
 
 /* emit_aggregate.c */
 
@@ -242,6 +274,7 @@ void emit_kernel_chain(struct emitter *emitter, uint32_t offset);
 
 /* The whole of a hook's routine. */
 void emit_hook(struct emitter *emitter);
+void emit_step(struct emitter *emitter, const struct step *step);
 
 /* emit_timeout.c */
 

@@ -90,6 +90,7 @@ struct error *layout_plan(struct arena *arena, const struct plan *plan, struct p
 	layout->keys = lay_out_all(arena, &plan->keys, &size);
 	if (has_record)
 		layout->operands = lay_out_all(arena, &plan->operands, &size);
+	layout->payload_offset = reserve(&size, plan->has_payload, sizeof(struct payload));
 	layout->size = size;
 	return check_size(plan->probe, size);
 }

@@ -29,6 +29,7 @@ struct plan_layout {
 	uint32_t call_offset;	      /* of a record_call; 0 if there is none */
 	uint32_t registers_offset;    /* of the kernel's pt_regs; 0 if there is no stack */
 	uint32_t kernel_chain_offset; /* 0 unless it has a stack that starts in the kernel */
+	uint32_t payload_offset;      /* 0 if it has none; its data is past `size` */
 	uint32_t size;
 
 	uint32_t key_id; /* the first plan whose keys read the same, with which it shares rows */

@@ -138,6 +138,14 @@ static void need_opening(struct generator *generator, uint32_t size)
 	need_workspace(generator, size);
 }
 
+static uint32_t hit_size(const struct plan *plan)
+{
+	return sizeof(struct handler_hit) +
+	       (module_kernel(plan->module) && services_send_stacks(plan->services)
+			? sizeof(struct kernel_chain)
+			: 0);
+}
+
 static struct error *describe_plans(struct generator *generator)
 {
 	AUTO_TABLE struct table firsts = { 0 };
@@ -146,6 +154,8 @@ static struct error *describe_plans(struct generator *generator)
 		struct plan_layout *layout = &generator->compilation->plan_layouts[(*plan)->id];
 
 		TRY(layout_plan(generator->arena, *plan, layout));
+		if ((*plan)->handler && (*plan)->handler->services)
+			need_workspace(generator, hit_size(*plan));
 		if ((*plan)->role == WINDOW_OPEN)
 			need_opening(generator, layout->size);
 		if (plan_aggregates_in_kernel(*plan))

@@ -6,6 +6,7 @@ sources += files(
   'emit_capture.c',
   'emit_context.c',
   'emit_ids.c',
+  'emit_handler.c',
   'emit_kernel.c',
   'emit_match.c',
   'emit_plan.c',
@@ -17,6 +18,7 @@ sources += files(
   'emit_window.c',
   'emitter.c',
   'layout.c',
+  'link.c',
   'maps.c',
   'print.c',
 )

@@ -47,7 +47,9 @@ static void print_jump(struct text *text, const struct bpf_insn *instruction, si
 {
 	int operation = BPF_OP(instruction->code);
 
-	if (operation == BPF_CALL) {
+	if (instruction_calls_handler(instruction)) {
+		text_format(text, "call handler %" PRId32, instruction->imm);
+	} else if (operation == BPF_CALL) {
 		text_format(text, "call %s", helper_names[instruction->imm]);
 	} else if (operation == BPF_EXIT) {
 		text_add(text, "exit");

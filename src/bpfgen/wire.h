@@ -1,12 +1,14 @@
 /* What generated programs and user space both read: records in the ring, and maps' contents. */
 #pragma once
 
-#include "base/common.h"
+#include "handler/handler.h"
 
 enum {
 	COMM_SIZE = 16,
 	STACK_CHUNK_SIZE = 4096, /* no page is smaller */
 	PT_REGS_SIZE_LIMIT = 272,
+	PAYLOAD_LIMIT = 64 * 1024,
+	SERVICE_PARAMETER_COUNT = 3,
 	KERNEL_CHAIN_LIMIT = 127, /* the kernel's own, by default */
 };
 
@@ -49,6 +51,27 @@ struct kernel_chain {
 	uint64_t frames[KERNEL_CHAIN_LIMIT];
 };
 
+/* What a handler sent. It is the end of its record, and is cut at PAYLOAD_LIMIT. */
+struct payload {
+	uint64_t size;
+	uint64_t type; /* in the handler's BTF; 0 for raw bytes */
+	uint8_t data[];
+};
+
+struct handler_inputs {
+	uint64_t errors;
+	uint64_t arguments[HANDLER_ARGUMENT_LIMIT];
+};
+
+/* What a hit shares with its handler's services. A kernel_chain may follow. */
+struct handler_hit {
+	uint64_t parameters[SERVICE_PARAMETER_COUNT]; /* of the service that is running */
+	uint64_t result;
+	uint64_t address;
+	uint64_t has_sent;
+	struct handler_inputs inputs;
+};
+
 enum cell_status {
 	CELL_PRESENT,
 	CELL_NULL,
@@ -87,13 +110,14 @@ struct window_record {
 	struct cell duration;
 };
 
-/* Each hit of a plan adds to exactly one of the first five. */
+/* Each hit of a plan adds to exactly one of the first six. */
 enum counter {
 	COUNTER_EMITTED,
 	COUNTER_FILTERED,
 	COUNTER_LOST,
 	COUNTER_TABLE_FULL,
 	COUNTER_UNDECIDED,
+	COUNTER_ANSWERED, /* its handler gave 0, but sent records of its own */
 	/* These are kept under a call's id. */
 	COUNTER_ENTERED,
 	COUNTER_LEFT,
@@ -125,6 +149,7 @@ struct call_header {
 
 /* What a call with a timeout has next. */
 struct call_watch {
+	uint64_t timeout;
 	uint64_t has_expired;
 	uint64_t live_registers; /* where the kernel keeps the thread's user-mode registers */
 	uint64_t return_address;

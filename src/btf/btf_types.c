@@ -16,6 +16,7 @@ struct btf_types {
 	struct type_source source;
 	struct arena arena;
 	struct btf *btf;
+	bool owns_btf;
 	struct btf_types *base;
 	const struct arch *arch;
 	uint32_t first_id; /* lower ones are the base's */
@@ -30,8 +31,6 @@ struct node {
 	const struct btf_type *raw;
 	const struct type_body *body;
 };
-
-static const struct type *type_by_id(struct btf_types *types, uint32_t id);
 
 static const char *name_at(const struct btf_types *types, uint32_t offset)
 {
@@ -59,7 +58,7 @@ static const struct {
 	[BTF_KIND_FUNC] = { TYPE_UNKNOWN, NULL },
 	[BTF_KIND_FUNC_PROTO] = { TYPE_FUNCTION, NULL },
 	[BTF_KIND_VAR] = { TYPE_UNKNOWN, NULL },
-	[BTF_KIND_DATASEC] = { TYPE_UNKNOWN, NULL },
+	[BTF_KIND_DATASEC] = { TYPE_STRUCT, NULL },
 	[BTF_KIND_FLOAT] = { TYPE_FLOAT, NULL },
 	[BTF_KIND_DECL_TAG] = { TYPE_UNKNOWN, NULL },
 	[BTF_KIND_TYPE_TAG] = { TYPE_UNKNOWN, NULL },
@@ -106,11 +105,11 @@ static const struct type *convert(struct btf_types *types, const struct btf_type
 			       .name = name_at(types, raw->name_off),
 			       .source = &types->source };
 	if (btf_is_type_tag(raw))
-		return type_by_id(types, raw->type);
+		return btf_types_by_id(types, raw->type);
 	if (type->kind == TYPE_UNKNOWN)
 		return &type_unknown;
 	if (btf_is_array(raw)) {
-		type->target = type_by_id(types, btf_array(raw)->type);
+		type->target = btf_types_by_id(types, btf_array(raw)->type);
 		type->count = btf_array(raw)->nelems;
 		type->is_declaration = type->count == 0;
 	} else if (btf_is_fwd(raw)) {
@@ -119,7 +118,7 @@ static const struct type *convert(struct btf_types *types, const struct btf_type
 	} else if (btf_is_ptr(raw) || btf_is_typedef(raw) || btf_is_mod(raw) ||
 		   btf_is_func_proto(raw)) {
 		type->name = kinds[btf_kind(raw)].qualifier ?: type->name;
-		type->target = type_by_id(types, raw->type);
+		type->target = btf_types_by_id(types, raw->type);
 		type->size = btf_is_ptr(raw) ? types->arch->address_size : 0;
 	} else {
 		type->size = raw->size;
@@ -130,7 +129,7 @@ static const struct type *convert(struct btf_types *types, const struct btf_type
 	return type;
 }
 
-static const struct type *type_by_id(struct btf_types *types, uint32_t id)
+const struct type *btf_types_by_id(struct btf_types *types, uint32_t id)
 {
 	const struct btf_type *raw = btf__type_by_id(types->btf, id);
 	const struct type *type;
@@ -138,7 +137,7 @@ static const struct type *type_by_id(struct btf_types *types, uint32_t id)
 	if (id == 0)
 		return &type_void;
 	if (types->base && id < types->first_id)
-		return type_by_id(types->base, id);
+		return btf_types_by_id(types->base, id);
 	type = table_get_number(&types->by_id, id);
 	if (type || !raw || types->depth == CHAIN_LIMIT)
 		return type ?: &type_unknown;
@@ -156,7 +155,7 @@ static struct member member_at(struct btf_types *types, const struct btf_type *r
 	const struct btf_member *entry = btf_members(raw) + index;
 	const struct btf_type *own = btf__type_by_id(types->btf, entry->type);
 	struct member member = { .name = name_at(types, entry->name_off),
-				 .type = type_by_id(types, entry->type),
+				 .type = btf_types_by_id(types, entry->type),
 				 .bit_offset = btf_member_bit_offset(raw, index),
 				 .bit_size = btf_member_bitfield_size(raw, index) };
 
@@ -166,6 +165,19 @@ static struct member member_at(struct btf_types *types, const struct btf_type *r
 		member.bit_offset += btf_int_offset(own);
 	}
 	return member;
+}
+
+static struct member variable_at(struct btf_types *types, const struct btf_type *raw,
+				 unsigned index)
+{
+	const struct btf_var_secinfo *entry = btf_var_secinfos(raw) + index;
+	const struct btf_type *variable = btf__type_by_id(types->btf, entry->type);
+
+	if (!variable)
+		return (struct member){ .type = &type_unknown };
+	return (struct member){ .name = name_at(types, variable->name_off),
+				.type = btf_types_by_id(types, variable->type),
+				.bit_offset = 8 * (uint64_t)entry->offset };
 }
 
 static const struct type_body *load_body(struct type_source *source, const struct type *type)
@@ -181,15 +193,18 @@ static const struct type_body *load_body(struct type_source *source, const struc
 	for (unsigned i = 0; i < btf_vlen(raw); i++) {
 		if (btf_is_composite(raw))
 			ARENA_PUSH(&types->arena, &body->members, member_at(types, raw, i));
+		else if (btf_is_datasec(raw))
+			ARENA_PUSH(&types->arena, &body->members, variable_at(types, raw, i));
 		else if (btf_is_any_enum(raw))
 			ARENA_PUSH(&types->arena, &body->enumerators, enumerator_at(types, raw, i));
 		else if (btf_is_func_proto(raw) && btf_params(raw)[i].type == 0)
 			body->is_variadic = true;
 		else if (btf_is_func_proto(raw))
-			ARENA_PUSH(&types->arena, &body->members,
-				   (struct member){
-					   .name = name_at(types, btf_params(raw)[i].name_off),
-					   .type = type_by_id(types, btf_params(raw)[i].type) });
+			ARENA_PUSH(
+				&types->arena, &body->members,
+				(struct member){
+					.name = name_at(types, btf_params(raw)[i].name_off),
+					.type = btf_types_by_id(types, btf_params(raw)[i].type) });
 	}
 	return body;
 }
@@ -199,6 +214,16 @@ static const struct type *load_definition(struct type_source *source, const stru
 	return type->name ? btf_types_named(CONTAINER_OF(source, struct btf_types, source),
 					    type->kind, type->name)
 			  : NULL;
+}
+
+struct btf_types *btf_types_borrow(struct btf *btf, const struct arch *arch)
+{
+	struct btf_types *types = NEW(struct btf_types);
+
+	*types = (struct btf_types){
+		.source = { load_body, load_definition }, .btf = btf, .arch = arch, .first_id = 1
+	};
+	return types;
 }
 
 struct error *btf_types_open(const char *path, struct btf_types *base, const struct arch *arch,
@@ -211,12 +236,11 @@ struct error *btf_types_open(const char *path, struct btf_types *base, const str
 	libbpf_set_print(printer);
 	if (!btf)
 		return error_system(code, "cannot read the BTF in %s", path);
-	*types = NEW(struct btf_types);
-	**types = (struct btf_types){ .source = { load_body, load_definition },
-				      .btf = btf,
-				      .base = base,
-				      .arch = arch,
-				      .first_id = base ? btf__type_cnt(base->btf) : 1 };
+	*types = btf_types_borrow(btf, arch);
+	(*types)->owns_btf = true;
+	(*types)->base = base;
+	if (base)
+		(*types)->first_id = btf__type_cnt(base->btf);
 	return NULL;
 }
 
@@ -224,7 +248,8 @@ void btf_types_close(struct btf_types *types)
 {
 	if (!types)
 		return;
-	btf__free(types->btf);
+	if (types->owns_btf)
+		btf__free(types->btf);
 	table_free(&types->by_id);
 	table_free(&types->answers);
 	table_free(&types->functions);
@@ -260,7 +285,7 @@ const struct type *btf_types_function(struct btf_types *types, const char *name)
 	if (!types->functions.count)
 		index_functions(types);
 	raw = table_get_string(&types->functions, name);
-	type = raw ? type_by_id(types, raw->type) : NULL;
+	type = raw ? btf_types_by_id(types, raw->type) : NULL;
 	return type && type->kind == TYPE_FUNCTION ? type : NULL;
 }
 
@@ -282,7 +307,7 @@ static const struct type *search(struct btf_types *types, enum type_kind kind, c
 		first = first ?: raw;
 	}
 	if (first)
-		return type_by_id(types, first_id);
+		return btf_types_by_id(types, first_id);
 	return types->base ? btf_types_named(types->base, kind, name) : NULL;
 }
 
@@ -317,6 +342,6 @@ const struct type *btf_types_enumerator(struct btf_types *types, const char *nam
 		}
 	}
 	if (found)
-		return type_by_id(types, found);
+		return btf_types_by_id(types, found);
 	return types->base ? btf_types_enumerator(types->base, name, value) : NULL;
 }

@@ -4,12 +4,19 @@
 #include "base/error.h"
 #include "types/type.h"
 
+struct btf;
 struct btf_types;
 
 /* A module's BTF continues that of its kernel, `base`, which must outlive it. */
 MUST_CHECK struct error *btf_types_open(const char *path, struct btf_types *base,
 					const struct arch *arch, struct btf_types **types);
+
+/* For BTF that someone else owns, and that the kernel has accepted. */
+struct btf_types *btf_types_borrow(struct btf *btf, const struct arch *arch);
 void btf_types_close(struct btf_types *types);
+
+/* Never NULL. A section of variables is a struct with those as its members. */
+const struct type *btf_types_by_id(struct btf_types *types, uint32_t id);
 
 /*
  * Each of these gives NULL if there is nothing of that name, or several things that differ. A

@@ -44,8 +44,8 @@ static struct error *run_trace(struct invocation *invocation, void *data)
 	struct live_options options;
 
 	TRY(tracing_prepare(&settings->tracing, invocation, &options, &probes));
-	if (!probes.count)
-		return error_hint(error_usage("trace needs a probe"),
+	if (!probes.count && !options.bpf.path)
+		return error_hint(error_usage("trace needs a probe, or --bpf FILE"),
 				  "'dwarftap trace --help' has examples");
 	TRY(tracing_attach(&settings->tracing, &options, &probes, &live));
 	/* Only now, so that a wrong probe leaves an earlier file as it was. */
@@ -66,6 +66,7 @@ static const struct example examples[] = {
 	  "trace 'handle%timeout(2s) req->path' -p 4711" },
 	{ "Draw a histogram of latency for each method",
 	  "trace 'handle%return do hist($duration) by req->method' -p 4711" },
+	{ "Run your own BPF program on source-level values", "trace --bpf slow.bpf.c -- ./server" },
 	{ 0 },
 };
 

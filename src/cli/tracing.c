@@ -31,6 +31,11 @@ static const struct option tracing_rows[] = {
 		  "addresses: that can kill a program that uses exceptions, coroutines or a "
 		  "seccomp "
 		  "filter, and it cuts stacks short" },
+	{ 0, "bpf", "FILE", OPTION_STRINGS(SETTING(bpf_files)),
+	  .help = "Run a BPF program, as C source or an object, at the points that its sections "
+		  "name" },
+	{ 0, "clang-opt", "OPTION", OPTION_STRINGS(SETTING(clang_options)),
+	  .help = "Give clang this option when it compiles that program" },
 	{ 0, "dump", NULL, OPTION_FLAG(SETTING(dump)),
 	  .help = "Print the plans and the generated programs on standard error" },
 	{ 0, "no-slide", NULL, OPTION_FLAG(SETTING(no_slide)) },
@@ -80,6 +85,9 @@ struct error *tracing_prepare(struct tracing_settings *settings,
 	TRY(probes_parse(&settings->probes, invocation, probes));
 	TRY(target_check(&settings->target, invocation));
 	TRY(search_prepare(&settings->search, invocation));
+	if (settings->bpf_files.count > 1)
+		return error_hint(error_usage("--bpf can be given only once"),
+				  "one file may have many sections, or #include the others");
 	*options = (struct live_options){
 		.target = { .command = invocation->command_line,
 			    .pids = settings->target.pids.items,
@@ -90,6 +98,8 @@ struct error *tracing_prepare(struct tracing_settings *settings,
 			    .vmlinux = settings->search.vmlinux,
 			    .search = &settings->search.paths },
 		.plans = plan_options_of(settings, invocation->notifier),
+		.bpf = { settings->bpf_files.count ? settings->bpf_files.items[0] : NULL,
+			 settings->clang_options },
 		.buffer_size = settings->buffer_size,
 		.stack_limit = settings->stack_limit,
 		.key_limit = settings->key_limit,

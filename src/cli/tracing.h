@@ -9,6 +9,7 @@ struct tracing_settings {
 	struct search_settings search;
 	struct probe_settings probes;
 	const char *executable;
+	struct strings bpf_files, clang_options;
 
 	uint64_t event_limit, duration, interval;
 	uint64_t string_limit, array_limit, site_limit, stack_limit, key_limit, call_limit;

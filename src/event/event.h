@@ -87,7 +87,10 @@ struct aggregate {
 	size_t row_count;
 };
 
-/* hits = emitted + filtered + lost + undecided. An aggregated hit counts as emitted. */
+/*
+ * hits = emitted + filtered + lost + undecided, unless a BPF program makes several events of one
+ * hit. An aggregated hit counts as emitted.
+ */
 struct probe_summary {
 	const char *name;
 	uint64_t sites, hits, emitted, filtered, lost, undecided;

@@ -28,6 +28,8 @@ struct live {
 	struct live_options options;
 	struct arena arena;
 	struct target target;
+	struct user_object user_object;
+	struct probe_specs specs;
 	struct blueprint blueprint;
 	struct kernel_features features;
 	struct compilation compilation;
@@ -80,9 +82,14 @@ struct error *live_prepare(const struct live_options *options, const struct prob
 	struct bpf_environment *environment = &live->features.environment;
 
 	live->options = *options;
+	FOR_EACH(spec, specs)
+		ARENA_PUSH(&live->arena, &live->specs, *spec);
+	if (options->bpf.path)
+		TRY(user_object_open(&live->user_object, &options->bpf, &live->arena,
+				     &live->specs));
 	lookout_prepare();
 	TRY(target_open(&live->target, &options->target));
-	TRY(blueprint_make(&live->arena, specs, &live->target.finder, &live->options.plans,
+	TRY(blueprint_make(&live->arena, &live->specs, &live->target.finder, &live->options.plans,
 			   &live->blueprint));
 	kernel_features_probe(&live->features);
 	live->features.has_uprobe_multi &= !options->perf_events;
@@ -109,8 +116,11 @@ static struct error *open_receiver(struct live *live)
 	bool names_sources = has_stacks(&live->blueprint);
 
 	FOR_EACH(plan, &live->blueprint.plans)
-		largest_record = MAX(largest_record, compilation->plan_layouts[(*plan)->id].size);
+		largest_record =
+			MAX(largest_record, compilation->plan_layouts[(*plan)->id].size +
+						    ((*plan)->has_payload ? PAYLOAD_LIMIT : 0));
 	live->receiver.compilation = compilation;
+	live->receiver.user_output.object = &live->user_object;
 	live->receiver.aggregates =
 		aggregates_create(&live->loaded, (uint32_t)live->options.key_limit);
 	/* The stacks of samples get their lines and inlined frames when the recording is read. */
@@ -303,6 +313,7 @@ struct error *live_run(struct live *live, struct sink *sink)
 	lookout_finish(&live->lookout);
 	TRY(sampler_drain(live->sampler, UINT64_MAX));
 	TRY(aggregates_report(live->receiver.aggregates, sink, clock_now(), true));
+	TRY(user_output_report_maps(&live->receiver.user_output, sink, clock_now()));
 	if (live->receiver.tracker)
 		tracker_explain_ends(live->receiver.tracker, live->receiver.stack_ends);
 	return summary_report(&live->loaded, live->receiver.aggregates, misses, live->sampler, sink,
@@ -337,6 +348,7 @@ void live_destroy(struct live **owner)
 	mappings_destroy(live->receiver.mappings);
 	ring_close(&live->ring);
 	loaded_close(&live->loaded);
+	user_object_close(&live->user_object);
 	kernel_features_free(&live->features);
 	target_close(&live->target);
 	arena_free(&live->arena);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "event/sink.h"
+#include "handler/compile.h"
 #include "live/sampler.h"
 #include "live/target.h"
 
@@ -10,6 +11,7 @@ struct live_options {
 	struct target_options target;
 	struct plan_options plans;
 	struct sampling_options sampling;
+	struct handler_source bpf;
 	bool keeps_mappings; /* for live_mappings(), even where no event has a stack */
 
 	uint64_t buffer_size; /* bytes; 0 to suit the probes */
@@ -26,7 +28,7 @@ struct live_options {
 
 struct live;
 
-/* Resolves and compiles the probes. Nothing has run, and nothing is in the kernel yet. */
+/* Resolves and compiles the probes. Nothing has run, and nothing is attached yet. */
 MUST_CHECK struct error *live_prepare(const struct live_options *options,
 				      const struct probe_specs *specs, struct live **live);
 

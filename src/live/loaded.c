@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "bpfgen/link.h"
 
 enum {
 	VERIFIER_LOG_SIZE = 16 << 20,
@@ -27,15 +28,6 @@ static struct error *create_map(const struct map_description *map, int *descript
 	return NULL;
 }
 
-static const char *last_lines(const char *log, int count)
-{
-	const char *start = log + strlen(log);
-
-	while (start > log && (start[-1] != '\n' || count-- > 0))
-		start--;
-	return start;
-}
-
 static enum bpf_prog_type type_of(const struct program *program)
 {
 	if (program->kind == HOOK_TIMER)
@@ -45,23 +37,42 @@ static enum bpf_prog_type type_of(const struct program *program)
 	return BPF_PROG_TYPE_KPROBE;
 }
 
-static int load_with(const struct program *program, struct bpf_prog_load_opts *options)
+static const struct handler_file *user_file(const struct program *program)
 {
-	return bpf_prog_load(type_of(program), "dwarftap", "Dual MIT/GPL",
-			     program->instructions.items, program->instructions.count, options);
+	return program->callees.count ? program->callees.items[0].handler->file : NULL;
 }
 
-static struct error *load_program(const struct program *program,
+static int load_with(const struct program *program, const struct annotated_code *linked,
+		     struct bpf_prog_load_opts *options)
+{
+	const struct handler_file *file = user_file(program);
+
+	if (file && file->btf) {
+		options->prog_btf_fd = (uint32_t)file->btf_descriptor;
+		options->func_info = linked->functions.items;
+		options->func_info_cnt = (uint32_t)linked->functions.count;
+		options->func_info_rec_size = sizeof(struct bpf_func_info);
+		options->line_info = linked->lines.items;
+		options->line_info_cnt = (uint32_t)linked->lines.count;
+		options->line_info_rec_size = sizeof(struct bpf_line_info);
+	}
+	return bpf_prog_load(type_of(program), "dwarftap", file ? file->license : "Dual MIT/GPL",
+			     linked->instructions.items, linked->instructions.count, options);
+}
+
+static struct error *load_program(const struct program *program, const int *maps,
 				  const struct kernel_features *features, int *descriptor)
 {
 	LIBBPF_OPTS(bpf_prog_load_opts, options,
 		    .prog_flags = program->is_sleepable ? BPF_F_SLEEPABLE : 0);
+	AUTO_ARENA struct arena arena = { 0 };
+	struct annotated_code linked = program_link(&arena, program, maps);
 	AUTO_FREE char *log = NULL;
 	int code;
 
 	if (features->has_uprobe_multi && hook_is_uprobe(program->kind, program->module))
 		options.expected_attach_type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI;
-	*descriptor = load_with(program, &options);
+	*descriptor = load_with(program, &linked, &options);
 	if (*descriptor >= 0)
 		return NULL;
 	code = errno;
@@ -70,14 +81,16 @@ static struct error *load_program(const struct program *program,
 	options.log_buf = log = memory_allocate(VERIFIER_LOG_SIZE, 1);
 	options.log_size = VERIFIER_LOG_SIZE;
 	options.log_level = 1;
-	*descriptor = load_with(program, &options);
+	*descriptor = load_with(program, &linked, &options);
+	if (user_file(program))
+		return handler_explain_refusal(user_file(program), &linked, code, log);
 	return error_hint(error_system(code, "the kernel refused the program for %s",
 				       module_path(program->module)),
 			  "%sfewer or simpler values may pass; --dump shows the program",
-			  last_lines(log, VERIFIER_LINES_SHOWN));
+			  string_last_lines(log, VERIFIER_LINES_SHOWN));
 }
 
-struct error *loaded_open(struct loaded *loaded, struct compilation *compilation,
+struct error *loaded_open(struct loaded *loaded, const struct compilation *compilation,
 			  const struct kernel_features *features)
 {
 	*loaded = (struct loaded){ .compilation = compilation };
@@ -87,10 +100,9 @@ struct error *loaded_open(struct loaded *loaded, struct compilation *compilation
 		if (map->entries)
 			TRY(create_map(map, descriptor));
 	}
-	FOR_EACH(program, &compilation->programs) {
-		instructions_bind_maps(&program->instructions, loaded->maps.items);
-		TRY(load_program(program, features, VECTOR_PUSH(&loaded->programs, -1)));
-	}
+	FOR_EACH(program, &compilation->programs)
+		TRY(load_program(program, loaded->maps.items, features,
+				 VECTOR_PUSH(&loaded->programs, -1)));
 	return NULL;
 }
 

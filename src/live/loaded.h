@@ -9,8 +9,8 @@ struct loaded {
 	VECTOR(int) programs; /* in the compilation's order */
 };
 
-/* Puts the maps' descriptors into the instructions. Close it even after an error. */
-MUST_CHECK struct error *loaded_open(struct loaded *loaded, struct compilation *compilation,
+/* Close it even after an error. */
+MUST_CHECK struct error *loaded_open(struct loaded *loaded, const struct compilation *compilation,
 				     const struct kernel_features *features);
 void loaded_close(struct loaded *loaded);
 

@@ -21,6 +21,8 @@ sources += files(
   'pinned_files.c',
   'probe_events.c',
   'process.c',
+  'pinned_files.c',
+  'probe_events.c',
   'process_maps.c',
   'program_files.c',
   'receiver.c',
@@ -33,4 +35,6 @@ sources += files(
   'timeouts.c',
   'tracefs.c',
   'tracepoints.c',
+  'user_object.c',
+  'user_output.c',
 )

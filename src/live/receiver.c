@@ -126,6 +126,9 @@ static struct error *send_event(struct receiver *receiver, const struct plan_lay
 		.call_start = layout->call_offset ? call->start : 0,
 	};
 
+	if (layout->payload_offset)
+		user_output_decode(&receiver->user_output, &receiver->arena,
+				   (const void *)(record + layout->payload_offset), &event);
 	receiver->event_count++;
 	return sink_event(receiver->sink, &event);
 }
@@ -169,5 +172,6 @@ void receiver_free(struct receiver *receiver)
 		free_copy(entry->value);
 	table_free(&receiver->stack_copies);
 	text_free(&receiver->timer_stack);
+	user_output_free(&receiver->user_output);
 	arena_free(&receiver->arena);
 }

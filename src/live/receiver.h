@@ -3,6 +3,7 @@
 
 #include "live/aggregates.h"
 #include "live/mappings.h"
+#include "live/user_output.h"
 #include "perfdata/side_band.h"
 
 struct receiver {
@@ -11,6 +12,7 @@ struct receiver {
 	struct tracker *tracker;   /* NULL if no plan has a stack */
 	struct mappings *mappings; /* likewise */
 	struct mapping_source mapping_source;
+	struct user_output user_output;
 	struct sink *sink;
 	uint64_t event_count;
 	uint64_t stack_ends[STACK_END_COUNT];

@@ -6,6 +6,7 @@
 
 struct totals {
 	uint64_t counters[COUNTER_COUNT];
+	uint64_t sent[COUNTER_COUNT]; /* of what its handler sent, which are not hits */
 	bool has_events;
 };
 
@@ -34,7 +35,10 @@ static struct probe_summary summarize(const struct probe *probe, const struct to
 	summary.unreturned -= misses.returns;
 	summary.missed = misses.hits + misses.returns;
 	summary.lost += summary.missed;
-	summary.hits = summary.emitted + summary.filtered + summary.lost + summary.undecided;
+	summary.hits = summary.emitted + summary.filtered + summary.lost + summary.undecided +
+		       counters[COUNTER_ANSWERED];
+	summary.emitted += totals->sent[COUNTER_EMITTED];
+	summary.lost += totals->sent[COUNTER_LOST];
 	return summary;
 }
 
@@ -50,8 +54,9 @@ struct error *summary_report(const struct loaded *loaded, const struct aggregate
 	FOR_EACH(plan, &blueprint->plans) {
 		struct totals *of_probe = &totals[(*plan)->probe->index];
 
-		loaded_add_counters(loaded, (*plan)->id, of_probe->counters);
-		of_probe->has_events |= (*plan)->schema != NULL;
+		loaded_add_counters(loaded, (*plan)->id,
+				    (*plan)->has_payload ? of_probe->sent : of_probe->counters);
+		of_probe->has_events |= (*plan)->schema && !(*plan)->has_payload;
 	}
 	FOR_EACH(call, &blueprint->calls)
 		if ((*call)->probe)

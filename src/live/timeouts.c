@@ -73,7 +73,7 @@ static void look_at_call(void *closure, const void *key, const void *value)
 		return;
 	layout = &timeouts->loaded->compilation->call_layouts[call_key->id];
 	watch = (const void *)((const uint8_t *)value + layout->watch_offset);
-	due = later_by(header->start, layout->call->timeout);
+	due = later_by(header->start, watch->timeout);
 	if (due > timeouts->now)
 		timeouts->next_look = MIN(timeouts->next_look, due);
 	else if (!watch->has_expired)

@@ -22,6 +22,7 @@ struct value_options {
 	uint32_t string_limit; /* bytes */
 	uint32_t array_limit;  /* elements */
 	bool raw;	       /* show library types as the structs that they are */
+	bool is_data;	       /* see data_shape() */
 };
 
 struct lowering;

@@ -13,6 +13,7 @@
 
 #include "base/text.h"
 #include "event/event.h"
+#include "handler/handler.h"
 #include "module/kernel_image.h"
 #include "resolve/lower.h"
 
@@ -39,7 +40,8 @@ struct call {
 
 	struct plan *timeout_plan; /* NULL unless the probe is a %timeout */
 	uint64_t timeout;
-	bool frame_is_address; /* false where stacks move, as Go's do */
+	const struct expr *chosen_timeout; /* if set, each call has its own, which this gives */
+	bool frame_is_address;		   /* false where stacks move, as Go's do */
 };
 
 /* A stretch of a thread's time, outside which its samples are dropped. Windows nest. */
@@ -72,6 +74,11 @@ struct plan {
 	const struct schema *key_schema; /* NULL if it does not aggregate */
 	struct captures keys;
 	struct captures operands; /* an integer for each action; that of count() is 0 */
+
+	const struct handler *handler; /* may be NULL; a hit that it gives 0 for is dropped */
+	struct captures inputs;	       /* its arguments: a word for each of the probe's */
+	struct services *services;
+	bool has_payload; /* it is a service's, and its values are what the handler sent */
 };
 
 /* Any other plan sends each hit to user space, which has the stacks and prints the events. */
@@ -110,6 +117,11 @@ struct step {
 
 struct steps {
 	VECTOR_OF(struct step);
+};
+
+/* What each service of a handler does. A tree reads their parameters as words of SPACE_RECORD. */
+struct services {
+	struct steps steps[SERVICE_COUNT];
 };
 
 enum hook_kind {

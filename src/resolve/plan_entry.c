@@ -51,6 +51,7 @@ static void walk_plan(struct present_walk *walk, const struct plan *plan)
 	walk_captures(walk, &plan->arguments);
 	walk_captures(walk, &plan->keys);
 	walk_captures(walk, &plan->operands);
+	walk_captures(walk, &plan->inputs);
 }
 
 void step_visit(const struct step *step, expr_visitor *visit, void *closure)
@@ -76,6 +77,8 @@ uint64_t step_registers(const struct step *step)
 {
 	uint64_t registers = 0;
 
+	if (step->plan && step->plan->handler && step->plan->handler->reads_registers)
+		return UINT64_MAX;
 	step_visit(step, note_register, &registers);
 	return registers;
 }
@@ -136,7 +139,8 @@ static const struct capture *capture_at_entry(struct expr_builder *builder,
 
 void plan_drop_entry(struct planner *planner, struct plan *plan)
 {
-	struct captures *lists[] = { &plan->arguments, &plan->keys, &plan->operands };
+	struct captures *lists[] = { &plan->arguments, &plan->keys, &plan->operands,
+				     &plan->inputs };
 
 	plan->filter = tree_at_entry(&planner->builder, plan->filter);
 	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)

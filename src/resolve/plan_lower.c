@@ -176,6 +176,8 @@ bool plan_lower(struct planner *planner, const struct plan_request *request, str
 
 		plan->filter = failure ? failure : plan->filter;
 	}
+	if (spec->handler)
+		judge(&lowered, plan_add_inputs(planner, plan, &arguments));
 	if (spec->actions.count)
 		lower_aggregate(&lowered, plan);
 	is_ready = !lowering_needs_prologue(lowered.lowering);

@@ -61,6 +61,8 @@ static void print_plan(const struct printer *printer, const struct plan *plan)
 		print_tree(printer, "    if ", plan->filter);
 		text_add_char(printer->text, '\n');
 	}
+	FOR_EACH(input, &plan->inputs)
+		print_capture(printer, plan->handler->name, *input, 4);
 	print_fields(printer, plan->schema, &plan->arguments);
 	print_fields(printer, plan->key_schema, &plan->keys);
 	for (size_t i = 0; i < plan->operands.count; i++)

@@ -12,10 +12,27 @@ struct job {
 	enum window_role role;
 };
 
+static bool may_flow(const struct job *job)
+{
+	return job->planner->options->flow && job->role == WINDOW_NONE && !job->spec->handler;
+}
+
 /* Whether each window is a call of the job's function. */
 static bool spans_calls(const struct job *job)
 {
 	return job->role == WINDOW_OPEN && job->planner->blueprint->window->follows_calls;
+}
+
+struct probe *planner_add_probe(struct planner *planner, const char *name,
+				const struct probe_spec *spec)
+{
+	struct probe *probe = ARENA_MAKE(planner->arena, struct probe, .name = name, .spec = spec,
+					 .index = planner->blueprint->probes.count);
+
+	for (unsigned number = 1; table_get_string(&planner->probes, probe->name); number++)
+		probe->name = arena_format(planner->arena, "%s_%u", name, number);
+	*table_slot_string(&planner->probes, probe->name) = probe;
+	return *ARENA_PUSH(planner->arena, &planner->blueprint->probes, probe);
 }
 
 struct plan *planner_add_plan(struct planner *planner, const struct plan *plan)
@@ -62,7 +79,7 @@ static struct probe *probe_for(struct job *job, const struct site *site, enum sc
 	struct planner *planner = job->planner;
 	const struct probe_spec *spec = job->spec;
 	const char *stem = spec->name ? spec->name : point_name(planner->arena, &spec->point, site);
-	const char *suffix = suffixes[kind], *wanted, *name;
+	const char *suffix = suffixes[kind], *wanted;
 	struct probe *probe;
 
 	if (job->role != WINDOW_NONE && planner->window_probe)
@@ -70,19 +87,15 @@ static struct probe *probe_for(struct job *job, const struct site *site, enum sc
 	/* A NAME is that of the point's own events; those that --flow adds are told apart. */
 	if (spec->name && spec->point.kind != POINT_ENTRY)
 		suffix = kind == SCHEMA_ENTRY ? "__entry" : "";
-	name = wanted = arena_format(planner->arena, "%s%s", stem, suffix);
+	wanted = arena_format(planner->arena, "%s%s", stem, suffix);
 	probe = table_get_string(&job->probes, wanted);
 	if (probe)
 		return probe;
-	for (unsigned number = 1; table_get_string(&planner->probes, name); number++)
-		name = arena_format(planner->arena, "%s_%u", wanted, number);
-	probe = ARENA_MAKE(planner->arena, struct probe, .name = name, .spec = spec,
-			   .index = planner->blueprint->probes.count);
+	probe = planner_add_probe(planner, wanted, spec);
 	*table_slot_string(&job->probes, wanted) = probe;
-	*table_slot_string(&planner->probes, name) = probe;
 	if (job->role != WINDOW_NONE)
 		planner->window_probe = probe;
-	return *ARENA_PUSH(planner->arena, &planner->blueprint->probes, probe);
+	return probe;
 }
 
 static struct plan_request request_for(struct job *job, const struct site *site, enum moment moment,
@@ -222,7 +235,7 @@ static struct error *follow_calls(struct job *job, struct site site)
 	if (kind == POINT_ENTRY)
 		entry = lower_at(planner, request_for(job, &site, MOMENT_SITE, SCHEMA_ENTRY),
 				 &first);
-	else if (kind == POINT_RETURN && planner->options->flow && job->role == WINDOW_NONE)
+	else if (kind == POINT_RETURN && may_flow(job))
 		entry = lower_at(planner, flow_request(job, &site, SCHEMA_ENTRY), &first);
 
 	if (kind == POINT_TIMEOUT)
@@ -279,8 +292,7 @@ static struct error *plan_site(struct job *job, struct site site)
 {
 	const struct probe_spec *spec = job->spec;
 	bool is_entry = spec->point.kind == POINT_ENTRY;
-	bool flows = job->planner->options->flow && is_entry && !spec->actions.count &&
-		     job->role == WINDOW_NONE;
+	bool flows = may_flow(job) && is_entry && !spec->actions.count;
 	enum schema_kind kind = is_entry && !flows ? SCHEMA_ENTRY : SCHEMA_POINT;
 	struct plan *plan;
 
@@ -327,18 +339,18 @@ static bool has_site_in(const struct sites *sites, const struct module *module)
 	return false;
 }
 
-static struct error *find_sites(struct job *job, struct sites *sites)
+static struct error *find_sites(struct planner *planner, const struct point_spec *point,
+				struct sites *sites)
 {
-	struct planner *planner = job->planner;
-	const struct point_spec *point = &job->spec->point;
+	struct site_options options = planner->options->sites;
 	struct module_lists lists = { 0 };
 
+	options.no_inlines |= point->no_inlines;
 	TRY(planner->finder->find(planner->finder, point, &lists));
 	FOR_EACH(list, &lists) {
 		FOR_EACH(module, list) {
 			if (!has_site_in(sites, *module))
-				TRY(sites_find(planner->arena, *module, point,
-					       &planner->options->sites, sites));
+				TRY(sites_find(planner->arena, *module, point, &options, sites));
 			if (has_site_in(sites, *module))
 				break;
 		}
@@ -348,6 +360,27 @@ static struct error *find_sites(struct job *job, struct sites *sites)
 	return sites_explain_none(lists.items[0].items, lists.items[0].count, point);
 }
 
+/* As in perf, the section of a BPF function need not say that it means the kernel. */
+static struct error *find_sites_anywhere(struct planner *planner, const struct point_spec *point,
+					 struct sites *sites)
+{
+	struct error *error = find_sites(planner, point, sites), *in_kernel;
+	struct point_spec kernels = *point;
+
+	if (!error || !point->may_be_in_kernel || sites->count)
+		return error;
+	kernels.module = "kernel";
+	in_kernel = find_sites(planner, &kernels, sites);
+	if (!in_kernel) {
+		error_free(error);
+		return NULL;
+	}
+	if (strcmp(error->message, in_kernel->message) != 0)
+		error_hint(error, "the kernel was tried too: %s", in_kernel->message);
+	error_free(in_kernel);
+	return error;
+}
+
 static struct error *plan_sites(struct job *job)
 {
 	struct sites sites = { 0 };
@@ -355,7 +388,7 @@ static struct error *plan_sites(struct job *job)
 	if (job->spec->name && table_get_string(&job->planner->probes, job->spec->name))
 		return error_hint(error_usage("two probes are named '%s'", job->spec->name),
 				  "give each a name of its own");
-	TRY(find_sites(job, &sites));
+	TRY(find_sites_anywhere(job->planner, &job->spec->point, &sites));
 	TRY(check_inlined_copies(job, &sites));
 	FOR_EACH(site, &sites)
 		TRY(plan_site(job, *site));
@@ -437,5 +470,6 @@ struct error *blueprint_make(struct arena *arena, const struct probe_specs *spec
 		TRY(plan_spec(&planner, spec, WINDOW_NONE));
 	if (options->window.from)
 		TRY(plan_window(&planner, &options->window));
+	TRY(planner_add_services(&planner));
 	return planner_place_hooks(&planner);
 }

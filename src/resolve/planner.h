@@ -20,6 +20,9 @@ struct planner {
 
 /* planner.c */
 
+/* A name that is taken gets a number. */
+struct probe *planner_add_probe(struct planner *planner, const char *name,
+				const struct probe_spec *spec);
 struct plan *planner_add_plan(struct planner *planner, const struct plan *plan);
 struct call *planner_add_call(struct planner *planner, struct probe *probe);
 
@@ -101,6 +104,15 @@ struct exit_plans {
 MUST_CHECK struct error *planner_follow_exits(struct planner *planner,
 					      const struct function *function,
 					      const struct exit_plans *plans);
+
+/* plan_handlers.c */
+
+/* Has the plan call its spec's handler. After an error, some inputs are unavailable. */
+MUST_CHECK struct error *plan_add_inputs(struct planner *planner, struct plan *plan,
+					 const struct named_captures *arguments);
+
+/* Once every spec is planned. */
+MUST_CHECK struct error *planner_add_services(struct planner *planner);
 
 /* plan_hooks.c */
 

@@ -6,6 +6,7 @@ enum {
 	NESTING_LIMIT = 32,
 	/* Of the values that one read is decoded into. Unions of unions can multiply them. */
 	WEIGHT_LIMIT = 8192,
+	DATA_WEIGHT_LIMIT = 1 << 20,
 };
 
 struct plain {
@@ -129,7 +130,7 @@ static uint64_t describe(struct lowering *lowering, const struct type *written, 
 		return 1;
 	case TYPE_POINTER:
 		shape->kind = SHAPE_POINTER;
-		return !type_is_string_pointer(type);
+		return lowering->options.is_data || !type_is_string_pointer(type);
 	case TYPE_ARRAY:
 		return describe_array(lowering, type, shape, depth);
 	case TYPE_STRUCT:
@@ -154,7 +155,8 @@ static struct plain plain_of(struct lowering *lowering, const struct type *type,
 	plain = ARENA_NEW(lowering->arena, struct plain);
 	*table_slot_number(&lowering->plain_shapes, (uintptr_t)type) = plain;
 	weight = describe(lowering, type, &shape, depth);
-	if (weight > 0 && weight <= WEIGHT_LIMIT) {
+	if (weight > 0 &&
+	    weight <= (lowering->options.is_data ? DATA_WEIGHT_LIMIT : WEIGHT_LIMIT)) {
 		shape.name = type_to_string(lowering->arena, type);
 		*plain = (struct plain){ shape_new(lowering, shape), weight };
 	}
@@ -164,4 +166,22 @@ static struct plain plain_of(struct lowering *lowering, const struct type *type,
 const struct shape *plain_shape(struct lowering *lowering, const struct type *type)
 {
 	return plain_of(lowering, type, 0).shape;
+}
+
+const struct shape *data_shape(struct expr_builder *builder, const struct arch *arch,
+			       const struct type *type)
+{
+	struct lowering lowering = {
+		.builder = builder,
+		.arena = builder->arena,
+		.arch = arch,
+		.options = { .string_limit = UINT32_MAX,
+			     .array_limit = UINT32_MAX,
+			     .raw = true,
+			     .is_data = true },
+	};
+	const struct shape *shape = plain_shape(&lowering, type);
+
+	table_free(&lowering.plain_shapes);
+	return shape;
 }

@@ -9,6 +9,10 @@
  */
 const struct shape *plain_shape(struct lowering *lowering, const struct type *type);
 
+/* The same for bytes that are all at hand: no array is cut, and no pointer is followed. */
+const struct shape *data_shape(struct expr_builder *builder, const struct arch *arch,
+			       const struct type *type);
+
 /* Whether the type is a pointer that is shown as the string that it points to. */
 bool type_is_string_pointer(const struct type *type);
 

@@ -156,6 +156,8 @@ struct point_spec {
 	const char *function, *file, *pattern, *provider;
 	bool has_wildcards; /* `function` is a glob; its escapes are then still in it */
 	bool is_address;    /* also of 0x1234%return, whose `function` is "0x1234" */
+	/* Only the section of a BPF function says these. */
+	bool no_inlines, may_be_in_kernel;
 	uint64_t line, address, timeout;
 	struct span span, module_span, function_span, file_span;
 	struct span detail_span; /* the line, offset, pattern or suffix */
@@ -169,6 +171,7 @@ struct probe_spec {
 	const struct syntax *filter; /* may be NULL */
 	VECTOR(struct action_spec) actions;
 	struct argument_specs keys;
+	const struct handler *handler; /* the BPF function whose section this is; else NULL */
 };
 
 struct probe_specs {
