@@ -24,7 +24,7 @@ def symbols(path):
 
 def instructions(path, function):
     listing = subprocess.check_output(
-        ["objdump", f"--start-address={symbols(path)[function]}", "-d", "--no-show-raw-insn", path], text=True)
+        ["objdump", "-d", f"--start-address={symbols(path)[function]}", path], text=True)
     return [int(address, 16) for address in re.findall(r"(?m)^ +([0-9a-f]+):", listing)]
 
 
