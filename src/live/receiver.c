@@ -86,6 +86,7 @@ static const struct stack *unwind(struct receiver *receiver, const struct plan_l
 		.pid = (int32_t)header->thread.pid,
 		.arch = module_arch(layout->plan->module),
 		.shown_address = header->thread.address,
+		.point = &layout->plan->point,
 	};
 	const struct stack *stack;
 

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "dwarf/lines.h"
 #include "event/event.h"
 #include "handler/handler.h"
 #include "module/kernel_image.h"
@@ -63,6 +64,7 @@ struct plan {
 	uint32_t id; /* plans and calls are numbered together */
 	struct probe *probe;
 	struct module *module;
+	struct source_point point; /* the site, from which its stacks are named */
 	const struct expr *filter; /* may be NULL */
 	struct call *call;	   /* where entry values come from; may be NULL */
 	enum window_role role;

@@ -159,7 +159,7 @@ static void run_at(struct planner *planner, const struct site *site, struct plan
 			     .address = site->address,
 			     .plan = plan,
 			     .semaphore = site->marker ? site->marker->semaphore : 0,
-			     .once_per_call = site->kind == SITE_ENTRY };
+			     .once_per_call = site->kind == SITE_ENTRY || site->heads_loop };
 	const struct function *function =
 		plan_needs_entry(plan) ? planner_function_at(planner, site->module, site->address)
 				       : NULL;

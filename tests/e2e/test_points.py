@@ -97,6 +97,16 @@ class PointsTest(harness.TestCase):
         self.assertEqual({name: probe["hits"] for name, probe in output.summary.items()},
                          {"twin": 1, "cloned": 2, "count_down": 1, "in_header": 3})
 
+    def test_a_stack_starts_at_the_point(self):
+        """Whichever function the instruction at its address is from."""
+        for build in harness.BUILDS:
+            output = trace("-g", "in_header", "unroll", f"line={line('macro line')}",
+                           command=program(*build))
+            innermost = {(e["name"], e["stack"][0]["function"]) for e in output.events}
+            self.assertEqual(innermost, {("in_header", "in_header"), ("unroll", "unroll"),
+                                         ("line", "loop")}, build)
+            self.assertEqual(output.events[-1]["stack"][0]["line"], line_of(SOURCE, "macro line"))
+
     def test_no_inlines(self):
         self.assertIn("--no-inlines", self.refusal("--no-inlines", "in_header"))
         self.check({"plain value": [10, 11], "cloned": 2}, program(), "--no-inlines")
