@@ -110,10 +110,18 @@ uint64_t code_slide(struct code *code, uint64_t address, uint64_t registers, uin
 			break;
 		at = instruction_end(&instruction);
 	}
-	if (possible != address && code_uprobe_obstacle(code, address) &&
-	    is_straight(code, address, possible, false) && !code_uprobe_obstacle(code, possible))
-		return possible;
-	return address;
+	if (possible == address || !code_uprobe_obstacle(code, address))
+		return address;
+	/*
+	 * A function that starts with a vector instruction is hand-written, and has no cold part to
+	 * come back from. Only its neighbours may share its code.
+	 */
+	if (address == code->entry && code_line_covering(code, address))
+		mark_jumps_from_neighbours(code, BODY_NEIGHBOURHOOD);
+	return is_straight(code, address, possible, address == code->entry) &&
+			       !code_uprobe_obstacle(code, possible)
+		       ? possible
+		       : address;
 }
 
 /* Whether a return's probe may go before the instruction. If so, adds what it does to the stack. */
