@@ -4,13 +4,14 @@
 
 #include "base/grid.h"
 #include "base/terminal.h"
+#include "cli/manual.h"
 
 enum {
 	PAGE_WIDTH = 80,
 	HELP_COLUMN = 26,
 };
 
-static const struct example first_examples[] = {
+const struct example help_first_examples[] = {
 	{ "Print a function's arguments at each call",
 	  "trace 'handle req->path size' -- ./server" },
 	{ "Watch a line of a running process, under a condition",
@@ -136,8 +137,8 @@ static void add_overview(struct writer *page)
 	AUTO_GRID struct grid grid = { .indent = 2 };
 	struct text *text = &page->buffer;
 
-	text_add(text, "dwarftap: trace running programs by the names in their source\n");
-	add_examples(page, first_examples);
+	text_add(text, "dwarftap: " HELP_TAGLINE "\n");
+	add_examples(page, help_first_examples);
 	add_heading(page, "Usage");
 	text_add(text, "  dwarftap COMMAND [OPTIONS]\n  dwarftap --version\n");
 	add_heading(page, "Commands");
@@ -161,13 +162,32 @@ struct error *help_print(const struct command *command, int descriptor)
 	return writer_finish(page);
 }
 
-static struct error *run_help(struct invocation *invocation, UNUSED void *settings)
+struct help_settings {
+	bool man, words;
+};
+
+static const struct option form_rows[] = {
+	{ 0, "man", NULL, OPTION_FLAG(struct help_settings, man),
+	  .help = "Print it as a man page" },
+	{ 0, "words", NULL, OPTION_FLAG(struct help_settings, words),
+	  .help = "List the commands, or one's options, for a shell's completion" },
+};
+
+static const struct option_group form_options = OPTION_GROUP("Other forms", form_rows);
+
+static struct error *run_help(struct invocation *invocation, void *closure)
 {
+	const struct help_settings *settings = closure;
 	const struct command *command = NULL;
+	AUTO_WRITER struct writer *output = NULL;
 
 	if (invocation->operands.count)
 		TRY(command_find(invocation->operands.items[0], &command));
-	return help_print(command, STDOUT_FILENO);
+	if (!settings->man && !settings->words)
+		return help_print(command, STDOUT_FILENO);
+	TRY(writer_open(NULL, 0, &output));
+	(settings->man ? manual_add_page : manual_add_words)(&output->buffer, command);
+	return writer_finish(output);
 }
 
 const struct command command_help = {
@@ -175,7 +195,8 @@ const struct command command_help = {
 	.summary = "Show a command's examples and options",
 	.operands = "[COMMAND]",
 	.examples = (const struct example[]){ { "Learn how to trace", "help trace" }, { 0 } },
-	.options = (const struct option_use[]){ { 0 } },
+	.options = (const struct option_use[]){ { &form_options, 0 }, { 0 } },
 	.maximum_operands = 1,
+	.settings_size = sizeof(struct help_settings),
 	.run = run_help,
 };
