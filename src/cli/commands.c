@@ -3,16 +3,33 @@
 #include "base/suggest.h"
 #include "cli/command.h"
 
-extern const struct command command_archive, command_report;
-extern const struct command command_record, command_trace;
-extern const struct command command_convert, command_probe;
-extern const struct command command_funcs, command_lines, command_vars, command_help,
-	command_script;
+extern const struct command command_archive;
+extern const struct command command_convert;
+extern const struct command command_doctor;
+extern const struct command command_funcs;
+extern const struct command command_help;
+extern const struct command command_lines;
+extern const struct command command_probe;
+extern const struct command command_record;
+extern const struct command command_report;
+extern const struct command command_script;
+extern const struct command command_trace;
+extern const struct command command_vars;
 
 const struct command *const commands[] = {
-	&command_trace,	  &command_record,  &command_script, &command_report,
-	&command_convert, &command_archive, &command_funcs,  &command_lines,
-	&command_vars,	  &command_probe,   &command_help,   NULL,
+	&command_trace,
+	&command_record,
+	&command_script,
+	&command_report,
+	&command_convert,
+	&command_archive,
+	&command_funcs,
+	&command_lines,
+	&command_vars,
+	&command_probe,
+	&command_doctor,
+	&command_help,
+	NULL,
 };
 
 struct error *command_find(const char *name, const struct command **command)

@@ -61,6 +61,8 @@ static const struct option target_rows[] = {
 	  .help = "Trace every process" },
 	{ 'f', "follow", NULL, OPTION_FLAG(struct target_settings, follow),
 	  .help = "Trace their children too" },
+	{ 0, "user", "USER", OPTION_STRING(struct target_settings, user),
+	  .help = "Run the command as USER, as when dwarftap runs under sudo" },
 };
 
 const struct option_group target_options = OPTION_GROUP("Whom to trace", target_rows);
@@ -76,6 +78,8 @@ struct error *target_check(const struct target_settings *target,
 				  "'-p PID', or trace everyone with '-a'");
 	if (given > 1)
 		return error_usage("only one of '-- COMMAND', '-p PID' and '-a' may be given");
+	if (target->user && !invocation->command_line)
+		return error_usage("--user is only for a command that dwarftap starts");
 	return NULL;
 }
 

@@ -32,10 +32,11 @@ extern const struct option_group output_options;
 MUST_CHECK struct error *output_open(const struct output_settings *output, unsigned flags,
 				     struct writer **writer);
 
-/* -p, -a and -f. */
+/* -p, -a, -f and --user. */
 struct target_settings {
 	struct pids pids;
 	bool all, follow;
+	const char *user;
 };
 
 extern const struct option_group target_options;

@@ -90,6 +90,7 @@ struct error *tracing_prepare(struct tracing_settings *settings,
 				  "one file may have many sections, or #include the others");
 	*options = (struct live_options){
 		.target = { .command = invocation->command_line,
+			    .user = settings->target.user,
 			    .pids = settings->target.pids.items,
 			    .pid_count = settings->target.pids.count,
 			    .everyone = settings->target.all,

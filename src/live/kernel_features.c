@@ -132,7 +132,7 @@ void kernel_features_free(struct kernel_features *features)
 	features->btf = NULL;
 }
 
-static bool has_capability(int capability)
+bool has_capability(int capability)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };

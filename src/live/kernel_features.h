@@ -30,5 +30,8 @@ struct uprobe_multi_request {
 /* Gives the link's descriptor, or a negative errno value. */
 int uprobe_multi_link(int program, const struct uprobe_multi_request *request);
 
+/* Whether this process has a capability such as CAP_BPF in effect. */
+bool has_capability(int capability);
+
 /* If `error` is a refusal that privilege would cure, says which. Returns the error. */
 struct error *explain_privilege(struct error *error);

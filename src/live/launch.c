@@ -32,11 +32,12 @@ static long raw_system_call(long number, long first, long second, long third)
 #endif
 }
 
-/* Says that it is ready, waits for the word, and answers only if the program cannot be run. */
-static _Noreturn void wait_at_gate(int gate, const char *path, char *const *arguments)
+/*
+ * Says that it is ready, or gives the errno value `word`. Then waits to be let go, and answers only
+ * if the program cannot be run.
+ */
+static _Noreturn void wait_at_gate(int gate, int word, const char *path, char *const *arguments)
 {
-	int word = 0;
-
 	raw_system_call(SYS_write, gate, (long)&word, sizeof(word));
 	if (raw_system_call(SYS_read, gate, (long)&word, sizeof(word)) == sizeof(word)) {
 		word = (int)-raw_system_call(SYS_execve, (long)path, (long)arguments,
@@ -52,7 +53,7 @@ static bool receive(int gate, int *word)
 }
 
 struct error *launch_hold(struct launch *launch, const char *path, char *const *arguments,
-			  const sigset_t *mask)
+			  const struct account *account, const sigset_t *mask)
 {
 	/* Were SIGCHLD ignored, the kernel would throw the exit status away. */
 	sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
@@ -66,7 +67,7 @@ struct error *launch_hold(struct launch *launch, const char *path, char *const *
 		close(ends[0]);
 		signal(SIGCHLD, inherited);
 		sigprocmask(SIG_SETMASK, mask, NULL);
-		wait_at_gate(ends[1], path, arguments);
+		wait_at_gate(ends[1], account_become(account), path, arguments);
 	}
 	word = errno;
 	close(ends[1]);
@@ -75,8 +76,10 @@ struct error *launch_hold(struct launch *launch, const char *path, char *const *
 		return error_system(word, "cannot start %s", path);
 	}
 	*launch = (struct launch){ .path = path, .pid = pid, .gate = ends[0] };
-	receive(launch->gate, &word);
-	return NULL;
+	if (!receive(launch->gate, &word) || !word)
+		return NULL;
+	return error_hint(error_system(word, "cannot become the user %s", account->name),
+			  "--user needs root, or the capabilities CAP_SETUID and CAP_SETGID");
 }
 
 struct error *launch_start(struct launch *launch)

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "base/error.h"
+#include "live/account.h"
 
 struct launch {
 	const char *path;
@@ -15,10 +15,12 @@ struct launch {
 
 /*
  * Makes the process, which waits. It runs no code of any library until launch_start(), and none
- * at all if dwarftap ends first. The command will start with the signal mask `mask`.
+ * at all if dwarftap ends first. The command will run as `account`, which may be NULL, with
+ * the signal mask `mask`.
  */
 MUST_CHECK struct error *launch_hold(struct launch *launch, const char *path,
-				     char *const *arguments, const sigset_t *mask);
+				     char *const *arguments, const struct account *account,
+				     const sigset_t *mask);
 MUST_CHECK struct error *launch_start(struct launch *launch);
 
 /* Whether the command has ended. Does not wait. */

@@ -40,7 +40,7 @@ struct error *lifetime_open(struct lifetime *lifetime, const struct target *targ
 	if (!target->program)
 		return NULL;
 	return launch_hold(&lifetime->launch, target->program, target->options.command,
-			   &lifetime->inherited_mask);
+			   target->account, &lifetime->inherited_mask);
 }
 
 /* False if one of them ends tracing. */

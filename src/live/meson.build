@@ -1,6 +1,9 @@
 sources += files(
+  'account.c',
   'aggregates.c',
   'background.c',
+  'checkup_binary.c',
+  'checkup_machine.c',
   'decode.c',
   'follower.c',
   'kernel.c',
@@ -21,8 +24,6 @@ sources += files(
   'pinned_files.c',
   'probe_events.c',
   'process.c',
-  'pinned_files.c',
-  'probe_events.c',
   'process_maps.c',
   'program_files.c',
   'receiver.c',

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -68,42 +67,54 @@ const char *program_executable(struct arena *arena, const char *path)
 	return real ? arena_string(arena, real) : path;
 }
 
-/* Only the loader knows its search in full. With --list it runs none of the program's code. */
-static struct error *ask_loader(const struct object *executable, struct text *listing)
+static _Noreturn void run_loader(const struct object *executable, const struct account *account,
+				 int output)
 {
 	const char *loader = object_interpreter(executable);
-	char *const arguments[] = { (char *)loader, (char *)"--list",
-				    (char *)object_path(executable), NULL };
-	posix_spawn_file_actions_t actions;
+
+	if (dup2(output, STDOUT_FILENO) >= 0 &&
+	    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO) >= 0 &&
+	    account_become(account) == 0)
+		execl(loader, loader, "--list", object_path(executable), NULL);
+	_exit(EXIT_FAILURE);
+}
+
+/* Only the loader knows its search in full. With --list it runs none of the program's code. */
+static struct error *ask_loader(const struct object *executable, const struct account *account,
+				struct text *listing)
+{
+	const char *loader = object_interpreter(executable);
+	int code = why_not_runnable(loader), ends[2];
 	struct error *error;
-	int ends[2], code;
 	pid_t pid;
 
+	if (code)
+		return error_system(code, "cannot run %s, the loader of %s", loader,
+				    object_path(executable));
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_system(errno, "cannot make a pipe");
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-	code = posix_spawn(&pid, loader, &actions, NULL, arguments, environ);
-	posix_spawn_file_actions_destroy(&actions);
+	pid = fork();
+	if (pid == 0)
+		run_loader(executable, account, ends[1]);
+	error = pid < 0 ? error_system(errno, "cannot run %s", loader) : NULL;
 	close(ends[1]);
-	error = code ? error_system(code, "cannot run %s, the loader of %s", loader, arguments[2])
-		     : descriptor_read(ends[0], loader, LISTING_SIZE_LIMIT, listing);
+	if (!error)
+		error = descriptor_read(ends[0], loader, LISTING_SIZE_LIMIT, listing);
 	close(ends[0]);
-	if (!code)
+	if (pid > 0)
 		waitpid(pid, NULL, 0);
 	return error;
 }
 
 /* A line is "NAME => PATH (0xADDRESS)", or has no name. The vdso's has no path. */
 struct error *program_libraries(struct arena *arena, const struct object *executable,
-				struct strings *paths)
+				const struct account *account, struct strings *paths)
 {
 	AUTO_TEXT struct text listing = { 0 };
 
 	if (!object_interpreter(executable))
 		return NULL;
-	TRY(ask_loader(executable, &listing));
+	TRY(ask_loader(executable, account, &listing));
 	for (char *rest = (char *)text_string(&listing); rest;) {
 		char *line = strsep(&rest, "\n");
 		char *arrow = strstr(line, " => "), *address = strrchr(line, '(');

@@ -47,7 +47,8 @@ static struct error *add_program(struct target *target, const char *path)
 	struct strings libraries = { 0 };
 
 	TRY(add_file(target, program_executable(&target->arena, path), list));
-	TRY(program_libraries(&target->arena, module_object(list->items[0]), &libraries));
+	TRY(program_libraries(&target->arena, module_object(list->items[0]), target->account,
+			      &libraries));
 	FOR_EACH(library, &libraries)
 		TRY(add_file(target, *library, list));
 	return NULL;
@@ -67,6 +68,8 @@ static struct error *add_command(struct target *target)
 	const char *wrapped = target->options.executable;
 	struct modules named = { 0 };
 
+	if (target->options.user)
+		TRY(account_find(&target->arena, target->options.user, &target->account));
 	TRY(program_find(&target->arena, target->options.command[0], &target->program));
 	TRY(add_program(target, target->program));
 	if (!wrapped || !succeeded(add_file(target, wrapped, &named)) ||

@@ -1,10 +1,12 @@
 /* Whom to trace, and the modules in which points are looked up. */
 #pragma once
 
+#include "live/account.h"
 #include "resolve/plan.h"
 
 struct target_options {
 	char *const *command; /* may be NULL */
+	const char *user;     /* as whom it runs; NULL for ourselves */
 	const int32_t *pids;
 	size_t pid_count;
 	bool everyone;
@@ -25,8 +27,9 @@ struct awaited {
 struct target {
 	struct module_finder finder;
 	struct target_options options;
-	const char *program;  /* the file that the command runs; NULL if there is no command */
-	VECTOR(int32_t) pids; /* the running processes, each once */
+	const char *program; /* the file that the command runs; NULL if there is no command */
+	const struct account *account; /* may be NULL */
+	VECTOR(int32_t) pids;	       /* the running processes, each once */
 
 	struct arena arena;
 	struct module_lists processes;

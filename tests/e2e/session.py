@@ -77,15 +77,19 @@ class Ticks:
         self.test.assertEqual(self.process.wait(harness.TIMEOUT), 0)
 
     def has_breakpoints(self):
-        """Whether the program's code in memory differs from that in its file."""
-        with open(f"/proc/{self.pid}/maps") as maps:
-            span, _, offset, _, _, path = next(line.split() for line in maps if " r-xp " in line)
-        start_address, end_address = (int(word, 16) for word in span.split("-"))
-        size = end_address - start_address
-        with open(f"/proc/{self.pid}/mem", "rb") as memory, open(path, "rb") as file:
-            return os.pread(memory.fileno(), size, start_address) != os.pread(
-                file.fileno(), size, int(offset, 16)
-            )
+        return has_breakpoints(self.pid)
+
+
+def has_breakpoints(pid):
+    """Whether the program's code in memory differs from that in its file."""
+    with open(f"/proc/{pid}/maps") as maps:
+        span, _, offset, _, _, path = next(line.split() for line in maps if " r-xp " in line)
+    start_address, end_address = (int(word, 16) for word in span.split("-"))
+    size = end_address - start_address
+    with open(f"/proc/{pid}/mem", "rb") as memory, open(path, "rb") as file:
+        return os.pread(memory.fileno(), size, start_address) != os.pread(
+            file.fileno(), size, int(offset, 16)
+        )
 
 
 def ticks_program(*flags):

@@ -1,0 +1,24 @@
+/* What this kernel, these privileges and a binary allow, found by trying. */
+#pragma once
+
+#include "module/module.h"
+
+struct finding {
+	const char *area; /* "kernel", "privileges" or "binary" */
+	const char *name;
+	enum finding_state {
+		FINDING_PRESENT,
+		FINDING_MISSING,
+		FINDING_UNKNOWN, /* it could not be tried */
+	} state;
+	const char *detail;	 /* may be NULL */
+	const char *lost, *cure; /* NULL unless it is missing */
+};
+
+struct findings {
+	VECTOR_OF(struct finding);
+};
+
+/* Both append to a vector in `arena`. Nothing is attached to anything. */
+void checkup_machine(struct arena *arena, struct findings *findings);
+void checkup_binary(struct arena *arena, struct module *module, struct findings *findings);
