@@ -17,7 +17,7 @@ enum {
 /* An event, with its values as members of a JSON object. */
 struct mark {
 	const struct schema *schema; /* NULL in an unused one */
-	uint64_t time, call_start;
+	uint64_t time;
 	int32_t pid, tid;
 	struct text arguments;
 };
@@ -124,7 +124,6 @@ static void fill_mark(struct mark *mark, const struct event *event)
 {
 	mark->schema = event->schema;
 	mark->time = event->time;
-	mark->call_start = event->call_start;
 	mark->pid = event->pid;
 	mark->tid = event->tid;
 	mark->arguments.length = 0;
@@ -158,28 +157,33 @@ static void stop_waiting(struct perfetto_sink *sink)
 		write_instant(&sink->json, entry);
 }
 
+/*
+ * The first entry since the call began, or where that time is not known, the last. An entry's own
+ * time may be a little later than its call's.
+ */
 static struct mark *find_entry(struct perfetto_sink *sink, const struct event *event)
 {
+	struct mark *found = NULL;
+
 	while (sink->next > sink->oldest && !sink->waiting[(sink->next - 1) % WAITING_LIMIT].schema)
 		sink->next--;
-	for (size_t i = sink->next; i-- > sink->oldest;) {
+	for (size_t i = sink->next; i-- > sink->oldest && (event->call_start || !found);) {
 		struct mark *entry = &sink->waiting[i % WAITING_LIMIT];
 
+		if (entry->tid != event->tid)
+			continue;
 		if (entry->time < event->call_start)
 			break;
-		if (entry->schema && entry->tid == event->tid &&
-		    (!event->call_start ||
-		     event->call_start == (entry->call_start ?: entry->time)) &&
-		    strcmp(entry->schema->function, event->schema->function) == 0)
-			return entry;
+		if (entry->schema && strcmp(entry->schema->function, event->schema->function) == 0)
+			found = entry;
 	}
-	return NULL;
+	return found;
 }
 
 static void write_return(struct perfetto_sink *sink, const struct event *event)
 {
 	struct mark *entry = find_entry(sink, event), *mark = entry ?: &sink->current;
-	uint64_t start = entry ? entry->time : event->call_start;
+	uint64_t start = event->call_start ?: entry ? entry->time : 0;
 
 	if (entry)
 		add_arguments(&entry->arguments, event, entry->schema);

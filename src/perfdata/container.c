@@ -55,6 +55,7 @@ static void emit_attribute(struct text *out, const struct container_event *event
 		.sample_period = event->frequency ?: 1,
 		.freq = event->frequency != 0,
 		.sample_type = event->sample_type,
+		.exclude_kernel = event->is_user_only,
 		.sample_id_all = true,
 		.use_clockid = true,
 		.clockid = CLOCK_MONOTONIC,

@@ -16,6 +16,7 @@ struct container_event {
 	const char *name;
 	uint32_t type;
 	uint64_t config, frequency, sample_type;
+	bool is_user_only;
 	const char *system, *format; /* a tracepoint's; else NULL */
 };
 

@@ -65,6 +65,14 @@ static struct error *add_probe(struct recorder *recorder, const struct schema *s
 	return container_add_event(recorder->container, event);
 }
 
+/* Every 64-bit kernel lives in the upper half of the addresses. */
+static bool is_in_kernel(const struct event *event)
+{
+	if (event->stack && event->stack->count)
+		return event->stack->frames[0]->in_kernel;
+	return (int64_t)event->address < 0;
+}
+
 static struct error *find_kind(struct recorder *recorder, const struct event *event,
 			       struct kind **kind)
 {
@@ -72,6 +80,7 @@ static struct error *find_kind(struct recorder *recorder, const struct event *ev
 		table_slot_number(&recorder->kinds[event->stack != NULL], (uintptr_t)event->schema);
 	struct container_event added = {
 		.sample_type = COMMON_SAMPLE_TYPE | (event->stack ? PERF_SAMPLE_CALLCHAIN : 0),
+		.is_user_only = event->schema->kind != SCHEMA_SAMPLE && !is_in_kernel(event),
 	};
 
 	*kind = *slot;
@@ -118,14 +127,6 @@ static void write_raw(struct text *out, size_t record_start, const struct event 
 	probe_format_add_raw(out, event, id);
 	emit_padding(out, record_start);
 	emit_over(out, start, out->length - start - 4, 4);
-}
-
-/* Every 64-bit kernel lives in the upper half of the addresses. */
-static bool is_in_kernel(const struct event *event)
-{
-	if (event->stack && event->stack->count)
-		return event->stack->frames[0]->in_kernel;
-	return (int64_t)event->address < 0;
 }
 
 static void write_sample(struct text *out, const struct event *event, uint64_t id)

@@ -22,6 +22,7 @@ struct error *side_band_begin(struct side_band *side_band)
 				   &(struct container_event){ .name = "dummy",
 							      .type = PERF_TYPE_SOFTWARE,
 							      .config = PERF_COUNT_SW_DUMMY,
+							      .is_user_only = true,
 							      .sample_type = COMMON_SAMPLE_TYPE });
 }
 
