@@ -29,7 +29,8 @@ static const struct option recording_rows[] = {
 	{ 'o', "output", "FILE", OPTION_STRING(SETTING(path)),
 	  .help = "Write there, and keep what was there as FILE.old (perf.data); - is standard "
 		  "output" },
-	{ 'z', "compress", NULL, OPTION_FLAG(SETTING(compress)), .help = "Compress with zstd" },
+	{ 'z', "compress", NULL, OPTION_FLAG(SETTING(compress)),
+	  .help = "Compress with zstd; samples of deep stacks always are" },
 };
 
 static const struct option sampling_rows[] = {

@@ -30,7 +30,7 @@ struct container {
 	struct arena arena;
 	bool will_be_file;
 	ZSTD_CCtx *zstd;
-	struct text uncompressed;
+	struct text records; /* those that have yet to go to the output */
 	VECTOR(struct container_event) events;
 	VECTOR(struct pipe_record) pipe_records;
 	struct text features[FEATURE_COUNT];
@@ -157,6 +157,18 @@ static void describe_compression(struct text *feature)
 	emit_u32(feature, INFLATED_SIZE_LIMIT);
 }
 
+static void write_feature_record(struct container *container, enum perf_feature feature)
+{
+	const struct text *contents = &container->features[feature];
+	struct text *out = &container->output->buffer;
+	size_t start = record_begin(out, USER_RECORD_FEATURE, 0);
+
+	emit_u64(out, feature);
+	text_add_bytes(out, contents->data, contents->length);
+	record_end(out, start);
+	mark_pipe_record(container, start);
+}
+
 static void write_pipe_header(struct container *container)
 {
 	struct text *out = &container->output->buffer;
@@ -169,15 +181,21 @@ static void write_pipe_header(struct container *container)
 	text_add_repeated(out, 0, PERF_FILE_HEADER_SIZE - out->length);
 	record_end(out, start);
 
-	for (size_t i = 0; i < FEATURE_COUNT; i++) {
-		if (!container->features[i].length)
-			continue;
-		start = record_begin(out, USER_RECORD_FEATURE, 0);
-		emit_u64(out, i);
-		text_add_bytes(out, container->features[i].data, container->features[i].length);
-		record_end(out, start);
-		mark_pipe_record(container, start);
-	}
+	for (enum perf_feature i = 0; i <= FEATURE_CLOCK_DATA; i++)
+		if (container->features[i].length)
+			write_feature_record(container, i);
+}
+
+void container_compress(struct container *container)
+{
+	if (container->zstd)
+		return;
+	container->zstd = ZSTD_createCCtx();
+	if (!container->zstd)
+		abort();
+	ZSTD_CCtx_setParameter(container->zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+	describe_compression(&container->features[FEATURE_COMPRESSED]);
+	write_feature_record(container, FEATURE_COMPRESSED);
 }
 
 struct container *container_create(struct writer *output, const struct container_options *options)
@@ -187,21 +205,16 @@ struct container *container_create(struct writer *output, const struct container
 	container->output = output;
 	container->will_be_file = output->can_seek && !options->keep_pipe_form;
 	describe_environment(container->features, options->environment);
-	if (options->compress) {
-		container->zstd = ZSTD_createCCtx();
-		if (!container->zstd)
-			abort();
-		ZSTD_CCtx_setParameter(container->zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
-		describe_compression(&container->features[FEATURE_COMPRESSED]);
-	}
 	write_pipe_header(container);
+	if (options->compress)
+		container_compress(container);
 	return container;
 }
 
 void container_destroy(struct container *container)
 {
 	ZSTD_freeCCtx(container->zstd);
-	text_free(&container->uncompressed);
+	text_free(&container->records);
 	for (size_t i = 0; i < FEATURE_COUNT; i++)
 		text_free(&container->features[i]);
 	table_free(&container->listed_paths);
@@ -211,7 +224,7 @@ void container_destroy(struct container *container)
 
 struct text *container_records(struct container *container)
 {
-	return container->zstd ? &container->uncompressed : &container->output->buffer;
+	return &container->records;
 }
 
 /* Each chunk is flushed, so that a reader can inflate all that has reached the file. */
@@ -219,7 +232,7 @@ static struct error *compress(struct container *container)
 {
 	struct text *out = &container->output->buffer;
 
-	for (struct bytes left = text_bytes(&container->uncompressed); left.size;) {
+	for (struct bytes left = text_bytes(&container->records); left.size;) {
 		size_t start = record_begin(out, USER_RECORD_COMPRESSED, 0);
 		ZSTD_inBuffer chunk = { left.data, MIN(left.size, CHUNK_SIZE), 0 };
 		ZSTD_outBuffer body = { .size = PERF_RECORD_SIZE_LIMIT - PERF_HEADER_SIZE };
@@ -231,8 +244,18 @@ static struct error *compress(struct container *container)
 		record_end_unpadded(out, start);
 		left = bytes_from(left, chunk.size);
 	}
-	container->uncompressed.length = 0;
 	return NULL;
+}
+
+static struct error *write_records(struct container *container)
+{
+	struct text *records = &container->records;
+	struct error *error =
+		container->zstd ? compress(container)
+				: writer_write(container->output, records->data, records->length);
+
+	records->length = 0;
+	return error;
 }
 
 /* The data follows its record, whose size does not count it. */
@@ -259,7 +282,7 @@ struct error *container_add_event(struct container *container, const struct cont
 	copy->name = arena_substring(&container->arena, event->name, strnlen(event->name, 4096));
 	copy->system = arena_string(&container->arena, event->system);
 	copy->format = arena_string(&container->arena, event->format);
-	TRY(compress(container));
+	TRY(write_records(container));
 
 	start = record_begin(out, USER_RECORD_ATTRIBUTE, 0);
 	emit_attribute(out, event);
@@ -301,20 +324,21 @@ void container_add_build_id(struct container *container, const char *path, struc
 
 struct error *container_flush(struct container *container)
 {
-	struct text *out = &container->output->buffer;
+	struct text *out = container->zstd ? &container->output->buffer : &container->records;
+	bool has_records = container->records.length > 0;
 
-	TRY(compress(container));
+	if (container->zstd)
+		TRY(write_records(container));
 	/* perf keeps every record in memory until it sees the end of a round. */
-	if (out->length)
+	if (has_records)
 		record_end(out, record_begin(out, USER_RECORD_FINISHED_ROUND, 0));
+	TRY(write_records(container));
 	return writer_flush(container->output);
 }
 
 struct error *container_drain(struct container *container)
 {
-	return container_records(container)->length >= WRITER_BATCH_SIZE
-		       ? container_flush(container)
-		       : NULL;
+	return container->records.length >= WRITER_BATCH_SIZE ? container_flush(container) : NULL;
 }
 
 static void describe_events(struct container *container)

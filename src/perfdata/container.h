@@ -33,6 +33,9 @@ void container_destroy(struct container *container);
 /* Where to append whole records. */
 struct text *container_records(struct container *container);
 
+/* Compresses the records that have yet to be flushed, and all later ones. */
+void container_compress(struct container *container);
+
 /* Events have the ids 1, 2 and so on, in the order in which they are added. */
 MUST_CHECK struct error *container_add_event(struct container *container,
 					     const struct container_event *event);

@@ -2,28 +2,21 @@
 
 #include <stdlib.h>
 
+#include "base/cursor.h"
 #include "base/emit.h"
 #include "base/real.h"
 #include "base/table.h"
 
 enum {
-	FIELD_LIMIT = 64, /* each has a bit in the field that says which are unavailable */
 	NAME_LIMIT = 48,
 	LABEL_LIMIT = 96,
-	/* The common fields, the probe's address and those bits come first. */
-	UNAVAILABLE_OFFSET = 16,
-	FIRST_OFFSET = 24,
-	FIELD_SIZE = 8,	   /* of each, though a string's place takes only half */
-	STRING_SPARE = 64, /* room that is kept for each later field's text */
-};
-
-enum presentation {
-	SHOW_NOTHING,
-	SHOW_SIGNED,
-	SHOW_UNSIGNED,
-	SHOW_HEX,
-	SHOW_STRING,
-	SHOW_FLOAT, /* as a string, since perf has no such type */
+	/* The common fields come first, and then the bits that say which others are unavailable. */
+	UNAVAILABLE_OFFSET = 8,
+	FIRST_OFFSET = 16,
+	FIELD_SIZE = 8, /* of each, though a string's place takes only half */
+	/* Each field can have a text this long, whatever the others take. */
+	TEXT_SIZE_ASSURED = 256,
+	TEXT_ROOM = PROBE_RAW_SIZE_LIMIT - PROBE_FIELD_LIMIT * (TEXT_SIZE_ASSURED + 8),
 };
 
 static enum presentation presentation_of(const struct shape *shape)
@@ -37,6 +30,22 @@ static enum presentation presentation_of(const struct shape *shape)
 	if (shape->kind == SHAPE_POINTER || shape->style == STYLE_HEX)
 		return SHOW_HEX;
 	return shape->is_signed ? SHOW_SIGNED : SHOW_UNSIGNED;
+}
+
+const struct probe_format *probe_format_create(struct arena *arena, const struct schema *schema)
+{
+	size_t room = MIN(schema->field_count, PROBE_FIELD_LIMIT);
+	struct probe_format *format =
+		arena_allocate(arena, 1, sizeof(*format) + room * sizeof(*format->fields));
+
+	format->schema = schema;
+	for (uint32_t i = 0; i < schema->field_count && format->count < room; i++) {
+		enum presentation presentation = presentation_of(schema->fields[i].shape);
+
+		if (presentation != SHOW_NOTHING)
+			format->fields[format->count++] = (struct shown_field){ i, presentation };
+	}
+	return format;
 }
 
 /* The three parts of a format that each field adds to. */
@@ -72,7 +81,7 @@ static char *claim_name(struct format_parts *parts, const char *label, size_t in
 /* The expression as it was typed, less what a format's parser would misread. */
 static void add_label(struct text *wording, const char *label)
 {
-	text_add_char(wording, ' ');
+	text_add(wording, wording->length ? " " : "");
 	for (size_t i = 0; label[i] && i < LABEL_LIMIT; i++) {
 		bool is_plain = label[i] >= ' ' && label[i] <= '~' && !strchr("\"\\%", label[i]);
 
@@ -121,24 +130,22 @@ static void add_field(struct format_parts *parts, const struct field *field, siz
 	free(name);
 }
 
-void probe_format_add(struct text *format, const struct schema *schema, const char *name,
-		      uint16_t id)
+void probe_format_describe(const struct probe_format *format, struct text *text, const char *name,
+			   uint16_t id)
 {
-	struct format_parts parts = { .declarations = format };
+	struct format_parts parts = { .declarations = text };
 
-	text_format(format, "name: %s\nID: %u\nformat:\n", name, id);
-	declare(format, "unsigned short", "common_type", 0, 2, false);
-	declare(format, "unsigned char", "common_flags", 2, 1, false);
-	declare(format, "unsigned char", "common_preempt_count", 3, 1, false);
-	declare(format, "int", "common_pid", 4, 4, true);
-	text_add_char(format, '\n');
-	declare(format, "unsigned long", "__probe_ip", 8, 8, false);
-	declare(format, "u64", "__unavailable", UNAVAILABLE_OFFSET, 8, false);
-	for (size_t i = 0, shown = 0; i < schema->field_count && shown < FIELD_LIMIT; i++)
-		if (presentation_of(schema->fields[i].shape) != SHOW_NOTHING)
-			add_field(&parts, &schema->fields[i], shown++);
-	text_format(format, "\nprint fmt: \"(%%lx)%s\", REC->__probe_ip%s\n",
-		    text_string(&parts.wording), text_string(&parts.arguments));
+	text_format(text, "name: %s\nID: %u\nformat:\n", name, id);
+	declare(text, "unsigned short", "common_type", 0, 2, false);
+	declare(text, "unsigned char", "common_flags", 2, 1, false);
+	declare(text, "unsigned char", "common_preempt_count", 3, 1, false);
+	declare(text, "int", "common_pid", 4, 4, true);
+	text_add_char(text, '\n');
+	declare(text, "u64", "__unavailable", UNAVAILABLE_OFFSET, 8, false);
+	for (size_t i = 0; i < format->count; i++)
+		add_field(&parts, &format->schema->fields[format->fields[i].index], i);
+	text_format(text, "\nprint fmt: \"%s\"%s\n", text_string(&parts.wording),
+		    text_string(&parts.arguments));
 	text_free(&parts.wording);
 	text_free(&parts.arguments);
 	table_free(&parts.names);
@@ -165,11 +172,11 @@ static void add_text(struct text *out, const struct value *value, bool is_known,
 static uint64_t encode(struct text *out, size_t start, const struct value *value,
 		       enum presentation presentation, bool is_known)
 {
-	size_t offset = out->length - start,
-	       room = PROBE_RAW_SIZE_LIMIT - FIELD_LIMIT * STRING_SPARE;
+	size_t offset = out->length - start;
 
 	if (presentation >= SHOW_STRING) {
-		add_text(out, value, is_known, room - MIN(room, offset));
+		add_text(out, value, is_known,
+			 TEXT_SIZE_ASSURED + TEXT_ROOM - MIN(TEXT_ROOM, offset));
 		return (out->length - start - offset) << 16 | offset;
 	}
 	if (!is_known || value->state == VALUE_NULL)
@@ -178,29 +185,79 @@ static uint64_t encode(struct text *out, size_t start, const struct value *value
 					: value->low;
 }
 
-void probe_format_add_raw(struct text *out, const struct event *event, uint16_t id)
+void probe_format_write(const struct probe_format *format, struct text *out,
+			const struct event *event, uint16_t id)
 {
-	const struct schema *schema = event->schema;
-	size_t start = out->length, count = 0;
+	size_t start = out->length, size = FIRST_OFFSET + format->count * FIELD_SIZE;
 	uint64_t unavailable = 0;
 
-	for (size_t i = 0; i < schema->field_count && count < FIELD_LIMIT; i++)
-		count += presentation_of(schema->fields[i].shape) != SHOW_NOTHING;
-	emit_u32(out, id);
-	emit_u32(out, event->tid);
-	emit_u64(out, event->address);
-	text_add_repeated(out, 0, sizeof(unavailable) + count * FIELD_SIZE);
-	for (size_t i = 0, shown = 0; shown < count; i++) {
-		enum presentation presentation = presentation_of(schema->fields[i].shape);
-		const struct value *value = &event->values[i];
+	text_reserve(out, size);
+	out->length += size;
+	emit_over(out, start, (uint64_t)event->tid << 32 | id, UNAVAILABLE_OFFSET);
+	for (size_t i = 0; i < format->count; i++) {
+		struct shown_field field = format->fields[i];
+		const struct value *value = &event->values[field.index];
 		bool is_known = value->state != VALUE_UNAVAILABLE &&
-				presentation_of(value->shape) == presentation;
+				(value->shape == format->schema->fields[field.index].shape ||
+				 presentation_of(value->shape) == field.presentation);
 
-		if (presentation == SHOW_NOTHING)
-			continue;
-		unavailable |= (uint64_t)!is_known << shown;
-		emit_over(out, start + FIRST_OFFSET + shown++ * FIELD_SIZE,
-			  encode(out, start, value, presentation, is_known), FIELD_SIZE);
+		unavailable |= (uint64_t)!is_known << i;
+		emit_over(out, start + FIRST_OFFSET + i * FIELD_SIZE,
+			  encode(out, start, value, field.presentation, is_known), FIELD_SIZE);
 	}
 	emit_over(out, start + UNAVAILABLE_OFFSET, unavailable, sizeof(unavailable));
+}
+
+static bool is_plain_text(struct bytes string)
+{
+	return !string.size ||
+	       (string.size <= TEXT_SIZE_ASSURED && !memchr(string.data, 0, string.size));
+}
+
+bool probe_format_holds(const struct probe_format *format, const struct value *values)
+{
+	for (size_t i = 0; i < format->count; i++) {
+		enum presentation presentation = format->fields[i].presentation;
+
+		if (values[i].state != VALUE_PRESENT || presentation == SHOW_FLOAT ||
+		    values[i].shape != format->schema->fields[format->fields[i].index].shape ||
+		    (presentation == SHOW_STRING && !is_plain_text(values[i].string)))
+			return false;
+	}
+	return format->count == format->schema->field_count;
+}
+
+static struct value read_field(struct cursor *in, const struct shape *shape)
+{
+	enum presentation presentation = presentation_of(shape);
+	struct value value = { .shape = shape, .low = cursor_u64(in) };
+	struct cursor text = *in;
+
+	if (presentation == SHOW_STRING) {
+		cursor_seek(&text, (uint16_t)value.low);
+		value.string = bytes_of(cursor_string(&text));
+	} else if (presentation == SHOW_NOTHING || presentation == SHOW_FLOAT) {
+		cursor_fail(in);
+	} else if (shape->is_signed) {
+		value.low = sign_extend(value.low, 8 * shape->size);
+		value.high = (int64_t)value.low < 0 ? UINT64_MAX : 0;
+	}
+	if (text.failed)
+		cursor_fail(in);
+	return value;
+}
+
+const struct value *probe_format_read(const struct schema *schema, struct arena *arena,
+				      struct bytes raw)
+{
+	struct cursor in = cursor_over(raw, false);
+	struct value *values;
+
+	cursor_seek(&in, UNAVAILABLE_OFFSET);
+	if (cursor_u64(&in) || schema->field_count > PROBE_FIELD_LIMIT)
+		return NULL;
+	values = ARENA_ARRAY(arena, struct value, schema->field_count + 1);
+	for (size_t i = 0; i < schema->field_count; i++)
+		values[i] = read_field(&in, schema->fields[i].shape);
+	return in.failed ? NULL : values;
 }

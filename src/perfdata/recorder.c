@@ -10,12 +10,18 @@ enum {
 	CHAIN_LIMIT =
 		4096, /* what fits in a record beside a probe's fields; the note has them all */
 	NAME_LIMIT = 200,
+	/* Deep stacks are nearly all repetition. Past this mean depth, they are worth compressing.
+	 */
+	DEEP_STACK = 72,
+	SAMPLES_TO_JUDGE = 32,
 	FLUSH_INTERVAL = 100 * 1000 * 1000, /* nanoseconds; for a source that is never idle */
 };
 
 /* An event of the recording. */
 struct kind {
 	uint64_t id;
+	const struct probe_format *format; /* NULL for CPU samples */
+	bool has_had_note;
 	/* Where it last fired. The same probe there again is in the same mapping. */
 	int32_t pid;
 	uint64_t address;
@@ -31,6 +37,7 @@ struct recorder {
 	uint64_t frequency;
 	struct table kinds[2]; /* by schema, without and with a stack */
 	uint64_t event_count;
+	uint64_t sample_count, sampled_frames;
 	int32_t stack_pid; /* of the last event that had a stack */
 	uint64_t time, flush_time;
 };
@@ -41,9 +48,10 @@ static struct recorder *from_sink(struct sink *sink)
 }
 
 /* perf wants "system:name", of identifiers. A tracepoint's name is that already. */
-static struct error *add_probe(struct recorder *recorder, const struct schema *schema,
+static struct error *add_probe(struct recorder *recorder, const struct probe_format *probe,
 			       struct container_event *event)
 {
+	const struct schema *schema = probe->schema;
 	const char *colon = strchr(schema->name, ':');
 	bool has_system = colon && !strchr(colon + 1, ':');
 	AUTO_FREE char *system =
@@ -55,7 +63,7 @@ static struct error *add_probe(struct recorder *recorder, const struct schema *s
 	text_add_identifier(&name, has_system ? colon + 1 : schema->name);
 	name.length = MIN(name.length, NAME_LIMIT);
 	full_name = string_format("%s:%s", system, text_string(&name));
-	probe_format_add(&format, schema, text_string(&name), recorder->event_count);
+	probe_format_describe(probe, &format, text_string(&name), recorder->event_count);
 	event->name = full_name;
 	event->type = PERF_TYPE_TRACEPOINT;
 	event->config = recorder->event_count;
@@ -89,8 +97,11 @@ static struct error *find_kind(struct recorder *recorder, const struct event *ev
 	if (recorder->event_count == UINT16_MAX)
 		return error_failure("a recording cannot hold more than %d probes", UINT16_MAX - 1);
 	*slot = *kind = ARENA_MAKE(&recorder->arena, struct kind, .id = ++recorder->event_count);
-	if (event->schema->kind != SCHEMA_SAMPLE)
-		return add_probe(recorder, event->schema, &added);
+	if (event->schema->kind != SCHEMA_SAMPLE) {
+		(*kind)->format = probe_format_create(&recorder->arena, event->schema);
+		return add_probe(recorder, (*kind)->format, &added);
+	}
+	added.sample_type |= PERF_SAMPLE_PERIOD;
 	added.name = event->schema->name;
 	added.type = PERF_TYPE_SOFTWARE;
 	added.config = PERF_COUNT_SW_CPU_CLOCK;
@@ -119,33 +130,35 @@ static void write_chain(struct text *out, const struct stack *stack)
 	emit_over(out, start, count, 8);
 }
 
-static void write_raw(struct text *out, size_t record_start, const struct event *event, uint64_t id)
+static void write_raw(struct text *out, size_t record_start, const struct event *event,
+		      const struct kind *kind)
 {
 	size_t start = out->length;
 
 	emit_u32(out, 0);
-	probe_format_add_raw(out, event, id);
+	probe_format_write(kind->format, out, event, kind->id);
 	emit_padding(out, record_start);
 	emit_over(out, start, out->length - start - 4, 4);
 }
 
-static void write_sample(struct text *out, const struct event *event, uint64_t id)
+static void write_sample(struct text *out, const struct event *event, const struct kind *kind)
 {
 	size_t start =
 		record_begin(out, PERF_RECORD_SAMPLE,
 			     is_in_kernel(event) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
 
-	emit_u64(out, id);
+	emit_u64(out, kind->id);
 	emit_u64(out, event->address);
 	emit_u32(out, event->pid);
 	emit_u32(out, event->tid);
 	emit_u64(out, event->time);
 	emit_u64(out, (uint32_t)event->cpu);
-	emit_u64(out, event->period);
+	if (!kind->format)
+		emit_u64(out, event->period);
 	if (event->stack)
 		write_chain(out, event->stack);
-	if (event->schema->kind != SCHEMA_SAMPLE)
-		write_raw(out, start, event, id);
+	if (kind->format)
+		write_raw(out, start, event, kind);
 	record_end(out, start);
 }
 
@@ -171,6 +184,27 @@ static void map_addresses(struct recorder *recorder, struct kind *kind, const st
 	}
 }
 
+/*
+ * Once a note has given the schema, an event needs none if its sample record says it all. Returns
+ * as note_encode_event() does.
+ */
+static size_t write_note(struct recorder *recorder, struct kind *kind, const struct event *event)
+{
+	if (kind->has_had_note && kind->format && !event->stack && !event->call_frame &&
+	    !event->call_start && probe_format_holds(kind->format, event->values))
+		return 0;
+	kind->has_had_note = true;
+	return note_encode_event(&recorder->notes, event);
+}
+
+static void watch_depth(struct recorder *recorder, const struct stack *stack)
+{
+	recorder->sampled_frames += stack->count;
+	if (++recorder->sample_count >= SAMPLES_TO_JUDGE &&
+	    recorder->sampled_frames > DEEP_STACK * recorder->sample_count)
+		container_compress(recorder->container);
+}
+
 static struct error *flush(struct sink *self)
 {
 	struct recorder *recorder = from_sink(self);
@@ -186,8 +220,10 @@ static struct error *write_event(struct sink *self, const struct event *event)
 
 	TRY(find_kind(recorder, event, &kind));
 	side_band_name_thread(&recorder->side_band, event);
-	map_addresses(recorder, kind, event, note_encode_event(&recorder->notes, event));
-	write_sample(container_records(recorder->container), event, kind->id);
+	map_addresses(recorder, kind, event, write_note(recorder, kind, event));
+	write_sample(container_records(recorder->container), event, kind);
+	if (!kind->format && event->stack)
+		watch_depth(recorder, event->stack);
 	recorder->time = MAX(recorder->time, event->time);
 	if (recorder->time - recorder->flush_time > FLUSH_INTERVAL)
 		return flush(self);

@@ -1,6 +1,7 @@
 /*
- * Events as a perf.data. Each is a sample record that perf can read, after a note from which
- * dwarftap restores it exactly. A reader keeps the events in the order in which they came.
+ * Events as a perf.data. Each is a sample record that perf can read, after a note with whatever
+ * more dwarftap needs to restore it exactly. A reader keeps the events in the order in which they
+ * came.
  */
 #pragma once
 

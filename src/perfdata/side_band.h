@@ -12,7 +12,7 @@
 /* What every sample that we write has, and so what the trailer of every other record has. */
 enum {
 	COMMON_SAMPLE_TYPE = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
-			     PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD
+			     PERF_SAMPLE_TIME | PERF_SAMPLE_CPU
 };
 
 struct mapping_source {

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "perfdata/format.h"
 #include "perfdata/note_decoder.h"
+#include "perfdata/probe_format.h"
 #include "perfdata/reader.h"
 #include "perfdata/threads.h"
 #include "perfdata/tracepoints.h"
@@ -42,7 +43,8 @@ struct replay {
 	size_t build_ids_told, names_measured, name_width;
 
 	struct note_decoder notes;
-	struct note note; /* the last one, until its sample has come */
+	struct table noted_schemas; /* by the index of the recorded event */
+	struct note note;	    /* the last one, until its sample has come */
 	enum {
 		NOTES_ABSENT,
 		NOTES_OPEN,
@@ -170,7 +172,6 @@ static void decode_sample(struct replay *replay, const struct recorded_event *so
 	const struct arch *kernel = replay->header->arch ?: replay->guessed_arch;
 	struct bytes raw = record->sample.raw;
 
-	arena_reset(&replay->scratch);
 	event->schema = &type->schema;
 	if (type->tracepoint) {
 		event->values = tracepoint_decode(type->tracepoint, &replay->scratch, raw);
@@ -188,11 +189,33 @@ static void decode_sample(struct replay *replay, const struct recorded_event *so
 		event->stack = sample_locate(&replay->unwinder, record, kernel);
 }
 
+/*
+ * What dwarftap recorded of the event: in the note before its sample or, where there is none, in
+ * the sample itself by the schema of the last. The schema is NULL if it was not dwarftap that did.
+ */
+static struct event restore_event(struct replay *replay, const struct recorded_event *source,
+				  struct bytes raw)
+{
+	const struct schema **schema;
+	const struct value *values;
+
+	if (replay->notes_state != NOTES_OPEN)
+		return (struct event){ 0 };
+	schema = (const struct schema **)table_slot_number(&replay->noted_schemas, source->index);
+	if (replay->note.kind == NOTE_EVENT) {
+		replay->note.kind = 0;
+		*schema = replay->note.event.schema;
+		return replay->note.event;
+	}
+	values = *schema ? probe_format_read(*schema, &replay->scratch, raw) : NULL;
+	return (struct event){ .schema = values ? *schema : NULL, .values = values };
+}
+
 static struct error *take_sample(struct replay *replay, const struct recorded_event *source,
 				 const struct perf_record *record)
 {
-	bool is_noted = replay->note.kind == NOTE_EVENT;
-	struct event event = is_noted ? replay->note.event : (struct event){ 0 };
+	struct event event = restore_event(replay, source, record->sample.raw);
+	bool is_noted = event.schema != NULL;
 	struct recorded recorded = {
 		.is_probe = is_noted && event.schema->kind != SCHEMA_SAMPLE,
 		.has_time = source->attribute.sample_type & PERF_SAMPLE_TIME,
@@ -202,7 +225,6 @@ static struct error *take_sample(struct replay *replay, const struct recorded_ev
 		.name_width = is_noted ? 0 : replay->name_width,
 	};
 
-	replay->note.kind = 0;
 	event.time = record->time;
 	event.pid = record->pid;
 	event.tid = record->tid;
@@ -323,6 +345,7 @@ static struct error *take_record(struct perf_consumer *consumer, const struct re
 		replay->unreadable++;
 		return NULL;
 	}
+	arena_reset(&replay->scratch);
 	follow_header(replay);
 	if (record.type == PERF_RECORD_SAMPLE)
 		return take_sample(replay, event, &record);
@@ -468,6 +491,7 @@ void replay_close(struct replay **handle)
 	vector_free(&replay->named_stack.frames);
 	threads_free(&replay->threads);
 	table_free(&replay->types);
+	table_free(&replay->noted_schemas);
 	perf_reader_close(replay->reader);
 	descriptor_close(&replay->own_descriptor);
 	arena_free(&replay->scratch);

@@ -84,7 +84,7 @@ class Probes(RecordCase):
             self.assertEqual(path.read_bytes()[:16], b"PERFILE2" + (104).to_bytes(8, "little"))
             text = subprocess.run(["perf", "script", "-i", path], capture_output=True,
                                   check=True).stdout.decode("latin-1")
-            self.assertEqual(re.findall(r"dwarftap:handle: \(\w+\) (.*)", text), [
+            self.assertEqual(re.findall(r"dwarftap:handle: (.*)", text), [
                 'request->id=-1 request->path="/a "b"\xff" request->weight=0.5 *request->missing=0',
                 'request->id=0 request->path="/a "b"\xff" request->weight=1.5 '
                 '*request->missing=(unavailable)',
@@ -233,7 +233,11 @@ class Sampling(RecordCase):
 
     def test_deep_stacks_of_an_interpreter(self):
         code = "def f(n): return list(map(f, [n - 1]))[0] if n else sum(range(10**7))\nf(40)"
-        samples = samples_of(read(self.record("-F", 999, command=[*harness.python(), "-c", code])))
+        path = self.record("-F", 999, command=[*harness.python(), "-c", code])
+        samples = samples_of(read(path))
+        self.assertLess(path.stat().st_size, 8192 * len(samples) // 2)
+        harness.require_tool("perf")
+        self.assertEqual(len(perf_script(path, "-F", "time").splitlines()), len(samples))
         self.assertGreater(max(len(event["stack"]) for event in samples), 160)
         self.assertMostly(samples, lambda event: event["stack_end"] == "complete")
 
