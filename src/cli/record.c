@@ -11,7 +11,8 @@
 
 enum {
 	/* Just off a round number, so that it does not beat in time with the program. */
-	DEFAULT_FREQUENCY = 999
+	DEFAULT_FREQUENCY = 999,
+	CHECKPOINT_INTERVAL = 400 * 1000 * 1000, /* nanoseconds */
 };
 
 struct record_settings {
@@ -107,6 +108,7 @@ static struct error *prepare(struct record_settings *settings, const struct invo
 	options->sampling = (struct sampling_options){ .frequency = settings->frequency,
 						       .follows = settings->tracing.target.follow };
 	options->keeps_mappings = true;
+	options->interval = options->interval ?: CHECKPOINT_INTERVAL;
 	return NULL;
 }
 
@@ -148,6 +150,7 @@ static struct error *run_record(struct invocation *invocation, void *data)
 				    .mappings = live_mappings(live),
 				    .frequency = settings->frequency,
 				    .observer = observer,
+				    .has_checkpoints = !settings->tracing.interval,
 			    },
 			    &sink));
 	TRY(tracing_run(live, sink, invocation));

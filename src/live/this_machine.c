@@ -1,30 +1,21 @@
 #include "live/this_machine.h"
 
 #include <sys/utsname.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
-#include "base/units.h"
 
 enum {
 	COMMAND_LINE_LIMIT = 4 << 20
 };
-
-static uint64_t read_clock(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
 
 struct environment this_machine_describe(struct arena *arena)
 {
 	struct environment environment = {
 		.recorder_version = "dwarftap " DWARFTAP_VERSION,
 		.cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_CONF),
-		.wall_clock_offset = read_clock(CLOCK_REALTIME) - read_clock(CLOCK_MONOTONIC),
+		.wall_clock_offset = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_MONOTONIC),
 	};
 	AUTO_TEXT struct text words = { 0 };
 	struct utsname names;

@@ -322,16 +322,17 @@ void container_add_build_id(struct container *container, const char *path, struc
 	record_end(out, start);
 }
 
+struct error *container_end_round(struct container *container)
+{
+	struct text *out = &container->output->buffer;
+
+	TRY(write_records(container));
+	record_end(out, record_begin(out, USER_RECORD_FINISHED_ROUND, 0));
+	return NULL;
+}
+
 struct error *container_flush(struct container *container)
 {
-	struct text *out = container->zstd ? &container->output->buffer : &container->records;
-	bool has_records = container->records.length > 0;
-
-	if (container->zstd)
-		TRY(write_records(container));
-	/* perf keeps every record in memory until it sees the end of a round. */
-	if (has_records)
-		record_end(out, record_begin(out, USER_RECORD_FINISHED_ROUND, 0));
 	TRY(write_records(container));
 	return writer_flush(container->output);
 }

@@ -44,6 +44,9 @@ MUST_CHECK struct error *container_add_event(struct container *container,
 void container_add_build_id(struct container *container, const char *path, struct bytes build_id,
 			    bool is_kernel);
 
+/* Tells a reader, which sorts, that all before the end of the last round can now be passed on. */
+MUST_CHECK struct error *container_end_round(struct container *container);
+
 /* Flushes if a batch has gathered. */
 MUST_CHECK struct error *container_drain(struct container *container);
 MUST_CHECK struct error *container_flush(struct container *container);

@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/memory.h"
 #include "perfdata/format.h"
+#include "perfdata/note.h"
 #include "perfdata/record.h"
 #include "perfdata/tracepoints.h"
 
@@ -48,8 +49,12 @@ const struct recorded_event *perf_header_event_of(const struct perf_header *head
 
 uint64_t perf_header_time_of(const struct perf_header *header, struct bytes record)
 {
-	const struct recorded_event *event = perf_header_event_of(header, record);
+	struct bytes piece = note_piece_of(record);
+	const struct recorded_event *event;
 
+	if (piece.size)
+		return note_time(piece);
+	event = perf_header_event_of(header, record);
 	return event ? perf_record_time(&event->attribute, record) : 0;
 }
 

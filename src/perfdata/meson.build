@@ -3,6 +3,7 @@ sources += files(
   'container.c',
   'header.c',
   'input.c',
+  'last_stack.c',
   'note_decoder.c',
   'note_encoder.c',
   'order.c',

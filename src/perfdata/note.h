@@ -2,21 +2,25 @@
  * What dwarftap knows and perf has no place for travels as notes, inside records of an obsolete
  * type that every perf passes over. A note is cut into pieces, one to a record:
  *
- *   "DTAP", u8 kind, u8 whether another piece follows, u16 size, the bytes, padding
+ *   "DTAP", u8 kind, u8 whether another piece follows, u16 size, u64 time, the bytes, padding
  *
  * docs/recording-format.md describes each kind.
  */
 #pragma once
 
-#include <string.h>
+#include <linux/perf_event.h>
 
+#include "base/cursor.h"
+#include "base/text.h"
 #include "event/event.h"
+#include "perfdata/format.h"
 
 #define NOTE_MAGIC "DTAP"
 
 enum {
 	NOTE_MAGIC_SIZE = 4,
-	NOTE_PIECE_HEADER_SIZE = 8,
+	NOTE_TIME_OFFSET = 8,
+	NOTE_PIECE_HEADER_SIZE = 16,
 	/* Raised only by a change that older readers would misread. They skip unknown kinds. */
 	NOTE_FORMAT_VERSION = 1,
 };
@@ -33,6 +37,8 @@ enum note_kind {
 	NOTE_AGGREGATE,
 	NOTE_SUMMARY,
 	NOTE_END,
+	NOTE_CHECKPOINT, /* an aggregate so far, in case the recorder does not live to the end */
+	NOTE_BINDING,	 /* the schema of a probe's samples that have no note */
 	NOTE_KIND_LIMIT,
 };
 
@@ -40,6 +46,13 @@ enum note_kind {
 enum {
 	NOTE_VALUE_STATE = 3,
 	NOTE_VALUE_OWN_SHAPE = 4,
+};
+
+/* What an event's note says of its stack. */
+enum note_stack {
+	NOTE_STACK_NONE,
+	NOTE_STACK_IN_SERIES, /* it builds on the thread's last such stack */
+	NOTE_STACK_ALONE,     /* it is out of time order, so that another would be "the last" */
 };
 
 enum {
@@ -56,9 +69,23 @@ static const size_t note_summary_counts[] = {
 	offsetof(struct probe_summary, unreturned), offsetof(struct probe_summary, unmatched),
 };
 
-/* `body` is an obsolete record less its header. */
-static inline bool note_is_piece(struct bytes body)
+/* The body of a record that is a piece of a note; empty for any other record. */
+static inline struct bytes note_piece_of(struct bytes record)
 {
-	return body.size >= NOTE_PIECE_HEADER_SIZE &&
-	       memcmp(body.data, NOTE_MAGIC, NOTE_MAGIC_SIZE) == 0;
+	struct cursor in = cursor_over(record, false);
+	struct bytes body;
+
+	if (cursor_u32(&in) != USER_RECORD_EVENT_TYPE ||
+	    record.size < sizeof(struct perf_event_header) + NOTE_PIECE_HEADER_SIZE)
+		return (struct bytes){ 0 };
+	body = bytes_from(record, sizeof(struct perf_event_header));
+	return memcmp(body.data, NOTE_MAGIC, NOTE_MAGIC_SIZE) == 0 ? body : (struct bytes){ 0 };
+}
+
+/* A note takes its place in time order. One with the time 0 is wanted at once. */
+static inline uint64_t note_time(struct bytes piece)
+{
+	struct cursor in = cursor_over(bytes_from(piece, NOTE_TIME_OFFSET), false);
+
+	return cursor_u64(&in);
 }

@@ -1,6 +1,7 @@
 #include "perfdata/note_decoder.h"
 
-#include "base/cursor.h"
+#include "base/memory.h"
+#include "perfdata/last_stack.h"
 
 enum {
 	NOTE_SIZE_LIMIT = 64 * 1024 * 1024,
@@ -198,7 +199,8 @@ static void read_frame(struct reading *reading, UNUSED struct note *note)
 }
 
 /* The frames in the note, and then the `shared` outermost ones of the last stack. */
-static const struct stack *get_stack(struct reading *reading, size_t shared)
+static const struct stack *get_stack(struct reading *reading, const struct last_stack *last,
+				     size_t shared)
 {
 	struct note_decoder *decoder = reading->decoder;
 	enum stack_end end = get_up_to(reading, STACK_END_COUNT - 1);
@@ -210,7 +212,7 @@ static const struct stack *get_stack(struct reading *reading, size_t shared)
 	for (size_t i = 0; i < count; i++)
 		frames[i] = get_defined(reading, NOTE_FRAME);
 	for (size_t i = 0; i < shared; i++)
-		frames[count + i] = decoder->last_stack.items[shared - 1 - i];
+		frames[count + i] = last->frames.items[shared - 1 - i];
 	return ARENA_MAKE(&decoder->scratch, struct stack, frames, count + shared, end);
 }
 
@@ -256,7 +258,7 @@ static void get_contents(struct reading *reading, struct value *value, unsigned 
 		get_items(reading, value, depth + 1);
 		break;
 	case SHAPE_STACK:
-		value->stack = get_stack(reading, 0);
+		value->stack = get_stack(reading, NULL, 0);
 		break;
 	default:
 		scalar = get_scalar(reading);
@@ -296,23 +298,36 @@ static const struct value *get_fields(struct reading *reading, const struct sche
 	return values;
 }
 
+static const struct stack *get_next_stack(struct reading *reading)
+{
+	struct last_stack *last = last_stack_of(&reading->decoder->last_stacks, get(reading));
+	size_t shared = get_up_to(reading, last->frames.count);
+	const struct stack *stack = get_stack(reading, last, shared);
+
+	last_stack_replace(last, stack, shared);
+	return stack;
+}
+
 static void read_event(struct reading *reading, struct note *note)
 {
-	struct note_decoder *decoder = reading->decoder;
 	struct event *event = &note->event;
-	size_t shared;
+	enum note_stack form;
 
 	*event = (struct event){ 0 };
 	event->values = get_fields(reading, &event->schema);
 	event->call_frame = get(reading);
 	event->call_start = get(reading);
-	if (!get(reading))
-		return;
-	shared = get_up_to(reading, decoder->last_stack.count);
-	event->stack = get_stack(reading, shared);
-	decoder->last_stack.count = shared;
-	for (size_t i = event->stack->count - shared; i-- && !reading->in.failed;)
-		VECTOR_PUSH(&decoder->last_stack, event->stack->frames[i]);
+	form = get_up_to(reading, NOTE_STACK_ALONE);
+	if (form != NOTE_STACK_NONE)
+		event->stack = form == NOTE_STACK_ALONE ? get_stack(reading, NULL, 0)
+							: get_next_stack(reading);
+}
+
+static void read_binding(struct reading *reading, UNUSED struct note *note)
+{
+	void **schema = table_slot_number(&reading->decoder->bindings, get(reading));
+
+	*schema = (void *)get_defined(reading, NOTE_SCHEMA);
 }
 
 static struct statistic get_statistic(struct reading *reading)
@@ -365,12 +380,35 @@ static bool have_same_columns(const struct aggregate_row *a, const struct aggreg
 	return true;
 }
 
+static void forget_checkpoint(struct note_decoder *decoder, const char *name)
+{
+	struct text *body = table_remove(&decoder->checkpoints, name, strlen(name) + 1);
+
+	if (body)
+		text_free(body);
+	free(body);
+}
+
+static void read_checkpoint(struct reading *reading, UNUSED struct note *note)
+{
+	const char *name = get_defined(reading, NOTE_STRING);
+	struct text *body;
+
+	if (!name)
+		return;
+	forget_checkpoint(reading->decoder, name);
+	*table_slot_string(&reading->decoder->checkpoints, name) = body = NEW(struct text);
+	text_add_bytes(body, reading->in.data, reading->in.size);
+}
+
 static void read_aggregate(struct reading *reading, struct note *note)
 {
 	struct aggregate *aggregate = &note->aggregate;
 	struct aggregate_row *rows;
 
 	*aggregate = (struct aggregate){ .name = get_defined(reading, NOTE_STRING) };
+	if (aggregate->name)
+		forget_checkpoint(reading->decoder, aggregate->name);
 	aggregate->time = get(reading);
 	aggregate->is_final = get(reading);
 	aggregate->row_count = get_count(reading);
@@ -413,35 +451,62 @@ static void read_format(struct reading *reading, struct note *note)
 }
 
 static void (*const readers[NOTE_KIND_LIMIT])(struct reading *reading, struct note *note) = {
-	[NOTE_FORMAT] = read_format,	   [NOTE_STRING] = read_string,	  [NOTE_SHAPE] = read_shape,
-	[NOTE_SCHEMA] = read_schema,	   [NOTE_FRAME] = read_frame,	  [NOTE_EVENT] = read_event,
-	[NOTE_AGGREGATE] = read_aggregate, [NOTE_SUMMARY] = read_summary,
+	[NOTE_FORMAT] = read_format,	     [NOTE_STRING] = read_string,
+	[NOTE_SHAPE] = read_shape,	     [NOTE_SCHEMA] = read_schema,
+	[NOTE_FRAME] = read_frame,	     [NOTE_EVENT] = read_event,
+	[NOTE_AGGREGATE] = read_aggregate,   [NOTE_SUMMARY] = read_summary,
+	[NOTE_CHECKPOINT] = read_checkpoint, [NOTE_BINDING] = read_binding,
 };
+
+static bool decode_pieces(struct note_decoder *decoder, enum note_kind kind, struct note *note)
+{
+	struct reading reading = { decoder, cursor_over(text_bytes(&decoder->pieces), false),
+				   decoder->pieces.length };
+
+	arena_reset(&decoder->scratch);
+	if (readers[kind])
+		readers[kind](&reading, note);
+	note->kind = reading.in.failed ? 0 : kind;
+	return !reading.in.failed;
+}
 
 bool note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note)
 {
 	struct cursor in = cursor_over(bytes_from(piece, NOTE_MAGIC_SIZE), false);
 	uint8_t kind = cursor_u8(&in);
-	struct reading reading = { .decoder = decoder };
+	size_t size;
 
 	note->kind = 0;
 	if (!decoder->is_continued)
 		decoder->pieces.length = 0;
 	decoder->is_continued = cursor_u8(&in);
-	piece = cursor_bytes(&in, cursor_u16(&in));
+	size = cursor_u16(&in);
+	cursor_skip(&in, sizeof(uint64_t)); /* its time */
+	piece = cursor_bytes(&in, size);
 	if (in.failed || decoder->pieces.length > NOTE_SIZE_LIMIT)
 		return false;
 	text_add_bytes(&decoder->pieces, piece.data, piece.size);
-	if (decoder->is_continued || kind >= NOTE_KIND_LIMIT)
-		return true;
+	return decoder->is_continued || kind >= NOTE_KIND_LIMIT ||
+	       decode_pieces(decoder, kind, note);
+}
 
-	arena_reset(&decoder->scratch);
-	reading.in = cursor_over(text_bytes(&decoder->pieces), false);
-	reading.items_left = reading.in.size;
-	if (readers[kind])
-		readers[kind](&reading, note);
-	note->kind = reading.in.failed ? 0 : kind;
-	return !reading.in.failed;
+const struct schema *note_bound_schema(const struct note_decoder *decoder, uint64_t id)
+{
+	return table_get_number(&decoder->bindings, id);
+}
+
+bool note_take_checkpoint(struct note_decoder *decoder, struct note *note)
+{
+	/* Reading one as an aggregate takes it out of the table, even if the rest is malformed. */
+	for (struct table_entry *entry; (entry = table_next(&decoder->checkpoints, NULL));) {
+		const struct text *body = entry->value;
+
+		decoder->pieces.length = 0;
+		text_add_bytes(&decoder->pieces, body->data, body->length);
+		if (decode_pieces(decoder, NOTE_AGGREGATE, note))
+			return true;
+	}
+	return false;
 }
 
 void note_decoder_free(struct note_decoder *decoder)
@@ -450,6 +515,12 @@ void note_decoder_free(struct note_decoder *decoder)
 	arena_free(&decoder->scratch);
 	for (size_t i = 0; i < ARRAY_LENGTH(decoder->defined); i++)
 		vector_free(&decoder->defined[i]);
-	vector_free(&decoder->last_stack);
+	last_stacks_free(&decoder->last_stacks);
+	table_free(&decoder->bindings);
+	TABLE_FOR_EACH(entry, &decoder->checkpoints) {
+		text_free(entry->value);
+		free(entry->value);
+	}
+	table_free(&decoder->checkpoints);
 	text_free(&decoder->pieces);
 }

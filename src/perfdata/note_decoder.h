@@ -1,6 +1,7 @@
 /* Reads notes. Whatever the file holds, what comes out keeps the promises of event/. */
 #pragma once
 
+#include "base/table.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "perfdata/note.h"
@@ -9,7 +10,9 @@
 struct note_decoder {
 	struct arena definitions, scratch;
 	VECTOR(const void *) defined[NOTE_FRAME - NOTE_STRING + 1];
-	VECTOR(const struct frame *) last_stack; /* outermost first */
+	struct table last_stacks; /* by thread */
+	struct table bindings;	  /* schemas, by the id of their event */
+	struct table checkpoints; /* the last of each aggregate, undecoded, by its name */
 	struct text pieces;
 	bool is_continued;
 };
@@ -30,5 +33,11 @@ struct note {
  * is malformed; later ones then cannot be trusted.
  */
 bool note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note);
+
+/* NULL if no note has said what the samples of that event hold. */
+const struct schema *note_bound_schema(const struct note_decoder *decoder, uint64_t id);
+
+/* Takes out the last checkpoint of some aggregate that has had no final report. False if none. */
+bool note_take_checkpoint(struct note_decoder *decoder, struct note *note);
 
 void note_decoder_free(struct note_decoder *decoder);

@@ -1,7 +1,7 @@
 #include "perfdata/note_encoder.h"
 
 #include "perfdata/format.h"
-#include "perfdata/note.h"
+#include "perfdata/last_stack.h"
 #include "perfdata/record.h"
 #include "perfdata/record_builder.h"
 
@@ -9,7 +9,8 @@ enum {
 	PIECE_LIMIT = PERF_RECORD_SIZE_LIMIT - PERF_HEADER_SIZE - NOTE_PIECE_HEADER_SIZE
 };
 
-static void write_note(struct note_encoder *encoder, enum note_kind kind, struct bytes body)
+static void write_note(struct note_encoder *encoder, enum note_kind kind, uint64_t time,
+		       struct bytes body)
 {
 	struct text *out = encoder->records;
 
@@ -21,6 +22,7 @@ static void write_note(struct note_encoder *encoder, enum note_kind kind, struct
 		text_add_char(out, (char)kind);
 		text_add_char(out, size < body.size);
 		emit_u16(out, size);
+		emit_u64(out, time);
 		text_add_bytes(out, body.data, size);
 		record_end(out, start);
 		if (size == body.size)
@@ -35,7 +37,7 @@ static uintptr_t define(struct note_encoder *encoder, enum note_kind kind, struc
 {
 	void **slot = table_slot_number(numbers, (uintptr_t)object);
 
-	write_note(encoder, kind, text_bytes(body));
+	write_note(encoder, kind, 0, text_bytes(body));
 	*slot = (void *)numbers->count;
 	return numbers->count;
 }
@@ -51,7 +53,7 @@ static void put_name(struct note_encoder *encoder, struct text *out, const char 
 
 	if (slot && !*slot) {
 		*slot = (void *)encoder->strings.count;
-		write_note(encoder, NOTE_STRING, bytes_of(name));
+		write_note(encoder, NOTE_STRING, 0, bytes_of(name));
 	}
 	emit_uleb128(out, slot ? (uintptr_t)*slot : 0);
 }
@@ -195,40 +197,59 @@ static void put_value(struct note_encoder *encoder, const struct value *value,
 		put_contents(encoder, value);
 }
 
-static void put_fields(struct note_encoder *encoder, const struct schema *schema,
-		       const struct value *values)
+static void put_schema(struct note_encoder *encoder, const struct schema *schema)
 {
 	emit_uleb128(&encoder->body,
 		     number_of(&encoder->schemas, schema) ?: define_schema(encoder, schema));
+}
+
+static void put_fields(struct note_encoder *encoder, const struct schema *schema,
+		       const struct value *values)
+{
+	put_schema(encoder, schema);
 	for (size_t i = 0; i < schema->field_count; i++)
 		put_value(encoder, &values[i], schema->fields[i].shape);
 }
 
-static void write_body(struct note_encoder *encoder, enum note_kind kind)
+static void write_body(struct note_encoder *encoder, enum note_kind kind, uint64_t time)
 {
-	write_note(encoder, kind, text_bytes(&encoder->body));
+	write_note(encoder, kind, time, text_bytes(&encoder->body));
 	encoder->body.length = 0;
 }
 
 void note_encode_format(struct note_encoder *encoder)
 {
 	emit_uleb128(&encoder->body, NOTE_FORMAT_VERSION);
-	write_body(encoder, NOTE_FORMAT);
+	write_body(encoder, NOTE_FORMAT, 0);
 }
 
-/* `last_stack` is kept outermost first, so that what two stacks share need not move. */
-static size_t put_stack(struct note_encoder *encoder, const struct stack *stack)
+void note_encode_binding(struct note_encoder *encoder, uint64_t id, const struct schema *schema)
 {
+	emit_uleb128(&encoder->body, id);
+	put_schema(encoder, schema);
+	write_body(encoder, NOTE_BINDING, 0);
+}
+
+static size_t put_stack(struct note_encoder *encoder, const struct event *event)
+{
+	struct last_stack *last = last_stack_of(&encoder->last_stacks, (uint32_t)event->tid);
+	const struct stack *stack = event->stack;
 	size_t shared = 0;
 
-	while (shared < MIN(stack->count, encoder->last_stack.count) &&
-	       encoder->last_stack.items[shared] == stack->frames[stack->count - 1 - shared])
+	if (event->time < last->time) {
+		emit_uleb128(&encoder->body, NOTE_STACK_ALONE);
+		put_frames(encoder, stack, stack->count);
+		return 0;
+	}
+	while (shared < MIN(stack->count, last->frames.count) &&
+	       last->frames.items[shared] == stack->frames[stack->count - 1 - shared])
 		shared++;
+	emit_uleb128(&encoder->body, NOTE_STACK_IN_SERIES);
+	emit_uleb128(&encoder->body, (uint32_t)event->tid);
 	emit_uleb128(&encoder->body, shared);
 	put_frames(encoder, stack, stack->count - shared);
-	encoder->last_stack.count = shared;
-	for (size_t i = stack->count - shared; i--;)
-		VECTOR_PUSH(&encoder->last_stack, stack->frames[i]);
+	last_stack_replace(last, stack, shared);
+	last->time = event->time;
 	return shared;
 }
 
@@ -239,10 +260,11 @@ size_t note_encode_event(struct note_encoder *encoder, const struct event *event
 	put_fields(encoder, event->schema, event->values);
 	emit_uleb128(&encoder->body, event->call_frame);
 	emit_uleb128(&encoder->body, event->call_start);
-	emit_uleb128(&encoder->body, event->stack != NULL);
 	if (event->stack)
-		shared = put_stack(encoder, event->stack);
-	write_body(encoder, NOTE_EVENT);
+		shared = put_stack(encoder, event);
+	else
+		emit_uleb128(&encoder->body, NOTE_STACK_NONE);
+	write_body(encoder, NOTE_EVENT, event->time);
 	return shared;
 }
 
@@ -265,7 +287,8 @@ static void put_statistic(struct note_encoder *encoder, const struct statistic *
 	}
 }
 
-void note_encode_aggregate(struct note_encoder *encoder, const struct aggregate *aggregate)
+void note_encode_aggregate(struct note_encoder *encoder, enum note_kind kind,
+			   const struct aggregate *aggregate)
 {
 	put_name(encoder, &encoder->body, aggregate->name);
 	emit_uleb128(&encoder->body, aggregate->time);
@@ -279,7 +302,7 @@ void note_encode_aggregate(struct note_encoder *encoder, const struct aggregate 
 		for (size_t j = 0; j < row->statistic_count; j++)
 			put_statistic(encoder, &row->statistics[j]);
 	}
-	write_body(encoder, NOTE_AGGREGATE);
+	write_body(encoder, kind, encoder->time);
 }
 
 void note_encode_summary(struct note_encoder *encoder, const struct summary *summary)
@@ -295,12 +318,12 @@ void note_encode_summary(struct note_encoder *encoder, const struct summary *sum
 			emit_uleb128(&encoder->body, *(const uint64_t *)((const char *)probe +
 									 note_summary_counts[j]));
 	}
-	write_body(encoder, NOTE_SUMMARY);
+	write_body(encoder, NOTE_SUMMARY, encoder->time);
 }
 
 void note_encode_end(struct note_encoder *encoder)
 {
-	write_body(encoder, NOTE_END);
+	write_body(encoder, NOTE_END, encoder->time);
 }
 
 void note_encoder_free(struct note_encoder *encoder)
@@ -309,6 +332,6 @@ void note_encoder_free(struct note_encoder *encoder)
 	table_free(&encoder->shapes);
 	table_free(&encoder->schemas);
 	table_free(&encoder->frames);
-	vector_free(&encoder->last_stack);
+	last_stacks_free(&encoder->last_stacks);
 	text_free(&encoder->body);
 }

@@ -36,7 +36,6 @@ struct perf_reader {
 	ZSTD_inBuffer compressed;
 
 	struct order order;
-	bool is_sorted;	     /* the recorder wrote in time order */
 	uint64_t round_time; /* the latest time in the rounds that have ended */
 	uint64_t delivered_time, late_count;
 	uint64_t next_progress;
@@ -99,6 +98,10 @@ static struct error *fill_by_inflating(struct input *input, uint8_t *buffer, siz
 
 static struct error *deliver(struct perf_reader *reader, struct bytes record)
 {
+	struct bytes piece = note_piece_of(record);
+
+	if (piece.size)
+		return reader->consumer->note(reader->consumer, piece);
 	return reader->consumer->record(reader->consumer,
 					perf_header_event_of(&reader->header, record), record);
 }
@@ -116,12 +119,12 @@ static struct error *deliver_until(struct perf_reader *reader, uint64_t time)
 	}
 }
 
-static struct error *take_kernel_record(struct perf_reader *reader, const struct input *input,
-					uint32_t type, struct bytes record)
+static struct error *take_timed_record(struct perf_reader *reader, const struct input *input,
+				       uint32_t type, struct bytes record)
 {
-	uint64_t time = reader->is_sorted ? 0 : perf_header_time_of(&reader->header, record);
+	uint64_t time = perf_header_time_of(&reader->header, record);
 
-	/* What has no time describes the state in which recording began. */
+	/* What has no time is a definition, or describes the state in which recording began. */
 	if (time == 0 || time == UINT64_MAX)
 		return deliver(reader, record);
 	if (time < reader->delivered_time && type == PERF_RECORD_SAMPLE)
@@ -186,14 +189,6 @@ static struct error *take_simpleperf_record(struct perf_reader *reader, struct i
 	return NULL;
 }
 
-static struct error *take_note(struct perf_reader *reader, struct bytes body)
-{
-	if (!note_is_piece(body))
-		return NULL;
-	reader->is_sorted = true;
-	return reader->consumer->note(reader->consumer, body);
-}
-
 /* The input has already passed the record, and so stands at whatever follows it. */
 static struct error *take_user_record(struct perf_reader *reader, struct input *input,
 				      struct record_header header, struct bytes body)
@@ -212,8 +207,6 @@ static struct error *take_user_record(struct perf_reader *reader, struct input *
 		break;
 	case USER_RECORD_AUXTRACE:
 		return pass(reader, input, cursor_u64(&in), NULL);
-	case USER_RECORD_EVENT_TYPE:
-		return take_note(reader, body);
 	case USER_RECORD_COMPRESSED2:
 		body = cursor_bytes(&in, cursor_u64(&in));
 		/* fall through */
@@ -276,11 +269,12 @@ static struct error *take_record(struct perf_reader *reader, struct input *input
 
 	*is_taken = true;
 	record = (struct bytes){ input_window(input).data, header.size };
-	if (header.type < USER_RECORD_FIRST)
-		TRY(take_kernel_record(reader, input, header.type, record));
-	input->offset += record.size;
-	if (header.type < USER_RECORD_FIRST)
+	if (header.type < USER_RECORD_FIRST || note_piece_of(record).size) {
+		TRY(take_timed_record(reader, input, header.type, record));
+		input->offset += record.size;
 		return NULL;
+	}
+	input->offset += record.size;
 	return take_user_record(
 		reader, input, header,
 		(struct bytes){ record.data + PERF_HEADER_SIZE, record.size - PERF_HEADER_SIZE });

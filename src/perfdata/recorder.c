@@ -1,5 +1,6 @@
 #include "perfdata/recorder.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "perfdata/note_encoder.h"
 #include "perfdata/probe_format.h"
@@ -14,14 +15,16 @@ enum {
 	 */
 	DEEP_STACK = 72,
 	SAMPLES_TO_JUDGE = 32,
-	FLUSH_INTERVAL = 100 * 1000 * 1000, /* nanoseconds; for a source that is never idle */
+	/* In nanoseconds. An event that comes later than this cannot be put in its place. */
+	ROUND_LENGTH = 100 * 1000 * 1000,
+	ROUNDS_HELD = 2, /* how many must end before a reader passes an event on */
+	NANOSECONDS_PER_CHECKPOINT_BYTE = 4000,
 };
 
 /* An event of the recording. */
 struct kind {
 	uint64_t id;
 	const struct probe_format *format; /* NULL for CPU samples */
-	bool has_had_note;
 	/* Where it last fired. The same probe there again is in the same mapping. */
 	int32_t pid;
 	uint64_t address;
@@ -38,8 +41,10 @@ struct recorder {
 	struct table kinds[2]; /* by schema, without and with a stack */
 	uint64_t event_count;
 	uint64_t sample_count, sampled_frames;
-	int32_t stack_pid; /* of the last event that had a stack */
-	uint64_t time, flush_time;
+	uint64_t round_time;
+	unsigned rounds_owed;
+	bool has_checkpoints;
+	uint64_t checkpoint_time, checkpoint_size;
 };
 
 static struct recorder *from_sink(struct sink *sink)
@@ -99,6 +104,7 @@ static struct error *find_kind(struct recorder *recorder, const struct event *ev
 	*slot = *kind = ARENA_MAKE(&recorder->arena, struct kind, .id = ++recorder->event_count);
 	if (event->schema->kind != SCHEMA_SAMPLE) {
 		(*kind)->format = probe_format_create(&recorder->arena, event->schema);
+		note_encode_binding(&recorder->notes, (*kind)->id, event->schema);
 		return add_probe(recorder, (*kind)->format, &added);
 	}
 	added.sample_type |= PERF_SAMPLE_PERIOD;
@@ -162,7 +168,7 @@ static void write_sample(struct text *out, const struct event *event, const stru
 	record_end(out, start);
 }
 
-/* The `shared` outermost frames were in the last stack, and so have been seen to. */
+/* The `shared` outermost frames were in the thread's last stack, and so have been seen to. */
 static void map_addresses(struct recorder *recorder, struct kind *kind, const struct event *event,
 			  size_t shared)
 {
@@ -172,9 +178,6 @@ static void map_addresses(struct recorder *recorder, struct kind *kind, const st
 	kind->address = event->address;
 	if (!event->stack)
 		return;
-	if (event->pid != recorder->stack_pid)
-		shared = 0;
-	recorder->stack_pid = event->pid;
 	for (size_t i = 0; i < event->stack->count - shared; i++) {
 		const struct frame *frame = event->stack->frames[i];
 
@@ -184,17 +187,10 @@ static void map_addresses(struct recorder *recorder, struct kind *kind, const st
 	}
 }
 
-/*
- * Once a note has given the schema, an event needs none if its sample record says it all. Returns
- * as note_encode_event() does.
- */
-static size_t write_note(struct recorder *recorder, struct kind *kind, const struct event *event)
+static bool needs_note(const struct kind *kind, const struct event *event)
 {
-	if (kind->has_had_note && kind->format && !event->stack && !event->call_frame &&
-	    !event->call_start && probe_format_holds(kind->format, event->values))
-		return 0;
-	kind->has_had_note = true;
-	return note_encode_event(&recorder->notes, event);
+	return !kind->format || event->stack || event->call_frame || event->call_start ||
+	       !probe_format_holds(kind->format, event->values);
 }
 
 static void watch_depth(struct recorder *recorder, const struct stack *stack)
@@ -205,34 +201,66 @@ static void watch_depth(struct recorder *recorder, const struct stack *stack)
 		container_compress(recorder->container);
 }
 
+static struct error *end_round(struct recorder *recorder, uint64_t time)
+{
+	recorder->round_time = time;
+	recorder->rounds_owed--;
+	TRY(container_end_round(recorder->container));
+	return container_flush(recorder->container);
+}
+
 static struct error *flush(struct sink *self)
 {
 	struct recorder *recorder = from_sink(self);
+	uint64_t now = clock_read(CLOCK_MONOTONIC);
 
-	recorder->flush_time = recorder->time;
+	if (recorder->rounds_owed && now > recorder->round_time + ROUND_LENGTH)
+		return end_round(recorder, now);
 	return container_flush(recorder->container);
 }
 
 static struct error *write_event(struct sink *self, const struct event *event)
 {
 	struct recorder *recorder = from_sink(self);
+	size_t shared = 0;
 	struct kind *kind;
 
 	TRY(find_kind(recorder, event, &kind));
 	side_band_name_thread(&recorder->side_band, event);
-	map_addresses(recorder, kind, event, write_note(recorder, kind, event));
+	if (needs_note(kind, event))
+		shared = note_encode_event(&recorder->notes, event);
+	map_addresses(recorder, kind, event, shared);
 	write_sample(container_records(recorder->container), event, kind);
 	if (!kind->format && event->stack)
 		watch_depth(recorder, event->stack);
-	recorder->time = MAX(recorder->time, event->time);
-	if (recorder->time - recorder->flush_time > FLUSH_INTERVAL)
-		return flush(self);
+
+	recorder->notes.time = MAX(recorder->notes.time, event->time);
+	recorder->rounds_owed = ROUNDS_HELD;
+	/* The source may never be idle. */
+	if (event->time > recorder->round_time + ROUND_LENGTH)
+		return end_round(recorder, event->time);
 	return container_drain(recorder->container);
 }
 
+/* Checkpoints of large tables come less often, so that they do not fill the disk. */
 static struct error *write_aggregate(struct sink *self, const struct aggregate *aggregate)
 {
-	note_encode_aggregate(&from_sink(self)->notes, aggregate);
+	struct recorder *recorder = from_sink(self);
+	struct text *out = container_records(recorder->container);
+	bool is_checkpoint = recorder->has_checkpoints && !aggregate->is_final;
+	size_t start = out->length;
+
+	if (is_checkpoint && aggregate->time != recorder->checkpoint_time) {
+		if (aggregate->time - recorder->checkpoint_time <
+		    recorder->checkpoint_size * NANOSECONDS_PER_CHECKPOINT_BYTE)
+			return NULL;
+		recorder->checkpoint_time = aggregate->time;
+		recorder->checkpoint_size = 0;
+	}
+	note_encode_aggregate(&recorder->notes, is_checkpoint ? NOTE_CHECKPOINT : NOTE_AGGREGATE,
+			      aggregate);
+	recorder->checkpoint_size += out->length - start;
+	recorder->rounds_owed = ROUNDS_HELD;
 	return flush(self);
 }
 
@@ -244,7 +272,7 @@ static struct error *write_summary(struct sink *self, const struct summary *summ
 	for (size_t i = 0; i < summary->probe_count; i++)
 		lost += summary->probes[i].lost;
 	if (lost)
-		side_band_report_loss(&recorder->side_band, recorder->time, lost);
+		side_band_report_loss(&recorder->side_band, recorder->notes.time, lost);
 	note_encode_summary(&recorder->notes, summary);
 	return sink_summary(recorder->observer, summary);
 }
@@ -288,6 +316,7 @@ struct error *recorder_create(struct writer *output, const struct recorder_optio
 		.frequency = options->frequency,
 		.observer = options->observer,
 		.event_count = 1,
+		.has_checkpoints = options->has_checkpoints,
 	};
 	*sink = &recorder->sink;
 	note_encode_format(&recorder->notes);

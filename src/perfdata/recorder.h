@@ -1,7 +1,6 @@
 /*
  * Events as a perf.data. Each is a sample record that perf can read, after a note with whatever
- * more dwarftap needs to restore it exactly. A reader keeps the events in the order in which they
- * came.
+ * more dwarftap needs to restore it exactly. Events may come a little out of time order.
  */
 #pragma once
 
@@ -12,6 +11,7 @@ struct recorder_options {
 	struct container_options container;
 	struct mapping_source *mappings;
 	struct sink *observer; /* is given the summary too */
+	bool has_checkpoints;  /* aggregates that are not final are only kept against a crash */
 	uint64_t frequency;    /* of the samples, if there are any */
 };
 

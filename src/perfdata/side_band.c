@@ -39,14 +39,18 @@ static void end_with_trailer(struct text *out, size_t start, const struct event 
 
 void side_band_name_thread(struct side_band *side_band, const struct event *event)
 {
-	void **comm = table_slot_number(&side_band->comms, (uint32_t)event->tid);
 	struct text *out = container_records(side_band->container);
 	size_t start;
+	void **comm;
 
-	if (*comm && strcmp(*comm, event->comm) == 0)
+	if (event->tid != side_band->last_tid)
+		side_band->last_comm = table_get_number(&side_band->comms, (uint32_t)event->tid);
+	side_band->last_tid = event->tid;
+	if (side_band->last_comm && strcmp(side_band->last_comm, event->comm) == 0)
 		return;
+	comm = table_slot_number(&side_band->comms, (uint32_t)event->tid);
 	free(*comm);
-	*comm = string_duplicate(event->comm);
+	side_band->last_comm = *comm = string_duplicate(event->comm);
 	start = record_begin(out, PERF_RECORD_COMM, 0);
 	emit_u32(out, event->pid);
 	emit_u32(out, event->tid);

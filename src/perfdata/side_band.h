@@ -26,7 +26,9 @@ struct mapping_source {
 struct side_band {
 	struct container *container;
 	struct mapping_source *mappings;
-	struct table comms;	/* by tid, as last written */
+	struct table comms; /* by tid, as last written */
+	int32_t last_tid;
+	const char *last_comm;	/* spares most events a look-up */
 	struct table processes; /* by pid: the mappings that a reader believes in */
 };
 

@@ -43,8 +43,7 @@ struct replay {
 	size_t build_ids_told, names_measured, name_width;
 
 	struct note_decoder notes;
-	struct table noted_schemas; /* by the index of the recorded event */
-	struct note note;	    /* the last one, until its sample has come */
+	struct note note; /* the last one, until its sample has come */
 	enum {
 		NOTES_ABSENT,
 		NOTES_OPEN,
@@ -191,24 +190,23 @@ static void decode_sample(struct replay *replay, const struct recorded_event *so
 
 /*
  * What dwarftap recorded of the event: in the note before its sample or, where there is none, in
- * the sample itself by the schema of the last. The schema is NULL if it was not dwarftap that did.
+ * the sample itself. The schema is NULL if it was not dwarftap that recorded it.
  */
 static struct event restore_event(struct replay *replay, const struct recorded_event *source,
 				  struct bytes raw)
 {
-	const struct schema **schema;
+	const struct schema *schema;
 	const struct value *values;
 
 	if (replay->notes_state != NOTES_OPEN)
 		return (struct event){ 0 };
-	schema = (const struct schema **)table_slot_number(&replay->noted_schemas, source->index);
 	if (replay->note.kind == NOTE_EVENT) {
 		replay->note.kind = 0;
-		*schema = replay->note.event.schema;
 		return replay->note.event;
 	}
-	values = *schema ? probe_format_read(*schema, &replay->scratch, raw) : NULL;
-	return (struct event){ .schema = values ? *schema : NULL, .values = values };
+	schema = note_bound_schema(&replay->notes, source->attribute.config);
+	values = schema ? probe_format_read(schema, &replay->scratch, raw) : NULL;
+	return (struct event){ .schema = values ? schema : NULL, .values = values };
 }
 
 static struct error *take_sample(struct replay *replay, const struct recorded_event *source,
@@ -361,6 +359,12 @@ static void give_up_notes(struct replay *replay, const char *reason)
 	       replay->name, reason);
 }
 
+static struct error *give_aggregate(struct replay *replay)
+{
+	replay->totals.aggregates++;
+	return sink_aggregate(replay->sink, &replay->note.aggregate);
+}
+
 static struct error *take_note(struct perf_consumer *consumer, struct bytes piece)
 {
 	struct replay *replay = CONTAINER_OF(consumer, struct replay, consumer);
@@ -377,8 +381,7 @@ static struct error *take_note(struct perf_consumer *consumer, struct bytes piec
 			give_up_notes(replay, "was recorded by a newer dwarftap");
 		return NULL;
 	case NOTE_AGGREGATE:
-		replay->totals.aggregates++;
-		return sink_aggregate(replay->sink, &note->aggregate);
+		return give_aggregate(replay);
 	case NOTE_SUMMARY:
 		return sink_summary(replay->sink, &note->summary);
 	case NOTE_END:
@@ -425,6 +428,8 @@ struct error *replay_run(struct replay *replay, const struct replay_options *opt
 	replay->threads.tracker = replay->unwinder.tracker = options->tracker;
 	replay->sink = sink;
 	TRY(perf_reader_run(replay->reader, &replay->consumer));
+	while (note_take_checkpoint(&replay->notes, &replay->note))
+		TRY(give_aggregate(replay));
 	/* Since 6.1 perf ends by totalling, as lost samples, what it has reported as lost records.
 	 */
 	replay->totals.lost = MAX(replay->lost_records, replay->lost_samples);
@@ -491,7 +496,6 @@ void replay_close(struct replay **handle)
 	vector_free(&replay->named_stack.frames);
 	threads_free(&replay->threads);
 	table_free(&replay->types);
-	table_free(&replay->noted_schemas);
 	perf_reader_close(replay->reader);
 	descriptor_close(&replay->own_descriptor);
 	arena_free(&replay->scratch);

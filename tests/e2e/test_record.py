@@ -94,6 +94,16 @@ class Probes(RecordCase):
                                     check=True).stdout
             self.assertIn(b"Samples: 3  of event 'dwarftap:handle__return'", report)
 
+    def test_busy_threads_come_back_in_time_order(self):
+        output = read(self.record("-F", 4000, "cpu_microseconds $backtrace", "work milliseconds",
+                                  command=[player(), 10]))
+        times = [event["time"] for event in output.events]
+        self.assertEqual(times, sorted(times))
+        self.assertEqual(len(times), sum(probe["emitted"] for probe in output.summary.values()))
+        for event in output.events:
+            if event["name"] == "cpu_microseconds":
+                self.assertEqual("main" in functions(event), event["tid"] == event["pid"])
+
     def test_a_value_larger_than_a_record(self):
         path = self.record("--max-array", 4000, "main numbers[0:4000] numbers[1:4001] numbers[2:4002]",
                            command=[values_program(), 0])
@@ -149,7 +159,8 @@ class FormatVersions(harness.TestCase):
     def test_a_later_version_gives_what_perf_would_show(self):
         data = (harness.FIXTURES / "recording/version-1.data").read_bytes()
         path = self.scratch() / "perf.data"
-        path.write_bytes(data.replace(b"DTAP\1\0\1\0\1", b"DTAP\1\0\1\0\2", 1))
+        note = b"DTAP\1\0\1\0" + bytes(8)
+        path.write_bytes(data.replace(note + b"\1", note + b"\2", 1))
         output = read(path, "--symfs", self.scratch())
         self.assertIn("newer dwarftap", output.process.stderr)
         self.assertEqual(output.values[0]["request_id"], -1)
@@ -173,22 +184,28 @@ class Safety(RecordCase):
         self.assertEqual(ids, list(range(ids[0], ids[0] + len(ids))))
         self.assertIn("incomplete", output.process.stderr)
 
+    def start(self, *command):
+        process = self.enterContext(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+        self.addCleanup(process.kill)
+        return process
+
     def test_a_killed_recorder(self):
         for options in ([], ["-z"]):
             path = self.scratch() / "perf.data"
-            with subprocess.Popen([values_program()]) as target:
-                self.addCleanup(target.kill)
-                recorder = subprocess.Popen(
-                    [harness.DWARFTAP, "record", "-o", path, *options, "handle request->id", "-p",
-                     str(target.pid)], stderr=subprocess.DEVNULL)
-                shown = ""
-                while recorder.poll() is None and shown.count("\n") < 20:
-                    time.sleep(0.02)
-                    shown = harness.dwarftap("script", "-i", path, status=None).stdout
-                recorder.kill()
-                self.assertEqual(recorder.wait(), -signal.SIGKILL)
-                target.kill()
+            target = self.start(values_program())
+            recorder = self.start(harness.DWARFTAP, "record", "-o", path, *options, "-d", "60s",
+                                  "handle request->id", "calls=handle do count()", "-p",
+                                  str(target.pid))
+            shown = ""
+            while recorder.poll() is None and (shown.count("\n") < 40 or "aggregate" not in shown):
+                time.sleep(0.02)
+                shown = harness.dwarftap("script", "--json", "-i", path, status=None).stdout
+            recorder.kill()
+            self.assertEqual(recorder.wait(), -signal.SIGKILL)
+            target.kill()
             self.assertOpens(path, at_least=20)
+            (calls,) = read(path).aggregates
+            self.assertGreater(calls["values"]["count()"], 0)
             harness.require_tool("perf")
             self.assertGreaterEqual(perf_script(path).count("request->id="), 20)
 
