@@ -7,7 +7,7 @@ PYTHON := /usr/bin/python3
 
 export DWARFTAP := $(abspath $(BUILD))/dwarftap
 
-.PHONY: all demo test test-guests bench lint install clean
+.PHONY: all demo test test-guests stress bench lint install deb static clean
 
 all: $(BUILD)/build.ninja
 	@tools/install-packages build
@@ -31,6 +31,9 @@ test-guests: all
 	@tools/install-packages test guests
 	@$(PYTHON) tools/run_tests.py --guests $(ONLY)
 
+stress:
+	@DWARFTAP_STRESS=full $(MAKE) --no-print-directory test ONLY=test_stress
+
 bench: all
 	@tools/install-packages test bench
 	@$(PYTHON) bench/run.py $(ONLY)
@@ -43,5 +46,13 @@ install: all
 	meson configure --prefix $(PREFIX) $(BUILD)
 	meson install -C $(BUILD)
 
+deb: all
+	@tools/install-packages package
+	@tools/make-deb $(BUILD) dist
+
+static:
+	@tools/install-packages package
+	@$(PYTHON) tools/make_static.py dist $(ONLY)
+
 clean:
-	rm -rf build build-*
+	rm -rf build build-* dist

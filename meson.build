@@ -23,6 +23,23 @@ add_project_arguments(
   language: 'c',
 )
 
+zydis_source = get_option('zydis_source')
+if zydis_source == ''
+  zydis = compiler.find_library('Zydis')
+else
+  zydis_files = []
+  foreach name : ['Decoder', 'DecoderData', 'Register', 'SharedData']
+    zydis_files += zydis_source / 'src' / name + '.c'
+  endforeach
+  zydis = declare_dependency(
+    link_with: static_library(
+      'zydis',
+      zydis_files,
+      c_args: ['-w', '-I' + zydis_source / 'src', '-I' + zydis_source / 'include'],
+    ),
+  )
+endif
+
 libraries = [
   dependency('libdw'),
   dependency('libelf'),
@@ -32,13 +49,27 @@ libraries = [
   dependency('libzstd'),
   dependency('liblzma'),
   dependency('threads'),
-  compiler.find_library('Zydis'),
+  zydis,
   compiler.find_library('iberty'),
   compiler.find_library('m'),
 ]
 
 subdir('src')
-executable('dwarftap', cli_sources, dependencies: core, install: true)
+dwarftap = executable('dwarftap', cli_sources, dependencies: core, install: true)
+
+shared = get_option('datadir')
+install_data('README.md', 'LICENSE', install_dir: shared / 'doc/dwarftap')
+install_subdir('docs', install_dir: shared / 'doc/dwarftap')
+install_subdir('examples', install_dir: shared / 'doc/dwarftap')
+install_data(
+  'completion/dwarftap.bash',
+  rename: 'dwarftap',
+  install_dir: shared / 'bash-completion/completions',
+)
+install_data('completion/_dwarftap', install_dir: shared / 'zsh/site-functions')
+if meson.can_run_host_binaries()
+  meson.add_install_script('tools/install-man-pages', dwarftap, get_option('mandir'))
+endif
 
 subdir('tests/tools')
 subdir('tests/unit')

@@ -2,9 +2,9 @@
 
 #include "unwind/frame_table.h"
 
-/* Fewer functions than this share with CFI means that it was left out, not that a few lack it. */
+/* The C runtime adds a few functions with no CFI. Below this share, it was left out on purpose. */
 enum {
-	DESCRIBED_PERCENT = 90
+	DESCRIBED_PERCENT = 60
 };
 
 static void add(struct arena *arena, struct findings *findings, bool is_present,

@@ -143,3 +143,20 @@ def root_with(architecture, *packages):
                 run("dpkg-deb", "-x", package, folder)
         make_links_relative(folder)
     return made_once(f"root-{architecture}-{harness.digest(packages)}", make)
+
+
+def source_of(package):
+    """The upstream source that a Debian package is built from."""
+    def make(folder):
+        with Archive("amd64", folder) as archive:
+            lines = run("apt-get", "indextargets", "--no-release-info", "--format",
+                        "deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)", "Created-By: Packages")
+            sources = archive.state / "sources.list"
+            sources.write_text("\n".join(sorted(set(lines.splitlines()))) + "\n")
+            options = [*archive.options, f"-oDir::Etc::SourceList={sources}",
+                       "-oDir::Etc::SourceParts=/dev/null"]
+            subprocess.run(["apt-get", *options, "update"], capture_output=True)
+            run("apt-get", *options, "source", "--download-only", package, cwd=archive.downloads)
+            run("tar", "-xf", next(archive.downloads.glob("*.orig.tar.*")), "-C", folder,
+                "--strip-components=1")
+    return made_once(f"source-{package}", make)

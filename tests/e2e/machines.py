@@ -18,6 +18,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cross
 import debian
 import harness
 from guest import Guest
@@ -27,47 +28,10 @@ I386_LIBRARIES = "/usr/i686-linux-gnu/lib"
 I386_FLAGS = (f"-Wl,--dynamic-linker={I386_LIBRARIES}/ld-linux.so.2",
               f"-Wl,--disable-new-dtags,-rpath,{I386_LIBRARIES}")
 
-CROSS_FILE = """
-[binaries]
-c = 'aarch64-linux-gnu-gcc'
-ar = 'aarch64-linux-gnu-ar'
-strip = 'aarch64-linux-gnu-strip'
-pkgconfig = 'pkgconf'
-
-[built-in options]
-c_args = ['--sysroot={root}']
-c_link_args = ['--sysroot={root}', '-Wl,-rpath-link={root}/lib/aarch64-linux-gnu']
-
-[properties]
-sys_root = '{root}'
-pkg_config_libdir = '{root}/usr/lib/aarch64-linux-gnu/pkgconfig:{root}/usr/share/pkgconfig'
-
-[host_machine]
-system = 'linux'
-cpu_family = 'aarch64'
-cpu = 'aarch64'
-endian = 'little'
-"""
-
-
-def arm64_root():
-    return debian.root_with("arm64", *debian.build_libraries(), "libstdc++6")
-
 
 @functools.cache
 def arm64_dwarftap():
-    """Cross-builds the working tree."""
-    harness.require_tool("aarch64-linux-gnu-gcc")
-    root, folder = arm64_root(), harness.ROOT / "build-arm64"
-    cross_file = harness.cached((CROSS_FILE, root), "arm64.ini",
-                                lambda path: path.write_text(CROSS_FILE.format(root=root)))
-    stamp = folder / cross_file.parent.name
-    if not stamp.exists():
-        debian.run("rm", "-rf", folder)
-        debian.run("meson", "setup", "--werror", "--cross-file", cross_file, folder, harness.ROOT)
-        stamp.touch()
-    debian.run("ninja", "-C", folder, "dwarftap")
-    return folder / "dwarftap"
+    return cross.build("arm64", "build-arm64")
 
 
 @functools.cache
@@ -158,7 +122,7 @@ class Emulated(Machine):
         return arm64_dwarftap() if self.architecture == "arm64" else harness.DWARFTAP
 
     def execute(self, script, files):
-        root = arm64_root() if self.architecture == "arm64" else Path("/")
+        root = cross.root("arm64") if self.architecture == "arm64" else Path("/")
         copies = {}
         for path in files:
             copies.update({str(path): path, **libraries_of(path, root)})

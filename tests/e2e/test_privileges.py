@@ -86,7 +86,7 @@ class Unprivileged(harness.TestCase):
                     "-I",
                     "-S",
                     "-c",
-                    "import os; print(os.getresuid(), os.getgroups(), os.environ['HOME'])",
+                    "import os; os.getuid(); print(os.getresuid(), os.getgroups(), os.environ['HOME'])",
                 ],
             )
             self.assertEqual(
