@@ -1,140 +1,7 @@
 #include "resolve/dwarf_entry.h"
 
-#include "base/memory.h"
-#include "code/code.h"
 #include "dwarf/attributes.h"
-#include "resolve/abi.h"
-
-struct entry_parameter {
-	const struct declaration *declaration;
-	struct location location;
-};
-
-struct entry_facts {
-	enum compiler {
-		COMPILER_GCC,
-		COMPILER_CLANG,
-		COMPILER_OTHER,
-	} compiler;
-	bool is_optimized;
-	bool is_incomplete; /* the function may have more parameters than it says */
-	uint64_t entry;
-	struct abi abi; /* with no convention if the function has one of its own */
-	struct signature signature;
-	VECTOR(struct entry_parameter) parameters;
-	const struct place **by_convention; /* NULL unless the function surely keeps to it */
-};
-
-bool dwarf_entry_is_result(const struct dwarf_frame *frame, struct declaration *declaration)
-{
-	return frame->language == LANGUAGE_GO && declaration->is_parameter &&
-	       die_flag(&declaration->die, DW_AT_variable_parameter);
-}
-
-/* Go's results as the members of one struct, which needs no padding since it is never in memory. */
-static const struct type *go_results(struct dwarf_frame *frame)
-{
-	struct arena *arena = frame->point.builder->arena;
-	struct type_body *body = ARENA_NEW(arena, struct type_body);
-	struct type *tuple = ARENA_MAKE(arena, struct type, .kind = TYPE_STRUCT,
-					.language = LANGUAGE_GO, .is_tuple = true, .body = body);
-	struct member_path earlier;
-
-	FOR_EACH(declaration, &frame->scope.declarations) {
-		const char *name = declaration->name ? declaration->name : "_";
-		const struct type *type;
-
-		name += name[0] == '~';
-		/* A function that defers has its results listed twice. */
-		if (!dwarf_entry_is_result(frame, declaration) ||
-		    (name[0] != '_' && type_find_member(tuple, name, &earlier)))
-			continue;
-		type = dwarf_type_of(frame->types, &declaration->die);
-		ARENA_PUSH(arena, &body->members,
-			   (struct member){ name, type, .bit_offset = 8 * tuple->size });
-		tuple->size += type_size(type);
-	}
-	return tuple;
-}
-
-static void read_signature(struct dwarf_frame *frame, struct entry_facts *facts)
-{
-	struct arena *arena = frame->point.builder->arena;
-
-	facts->signature.language = frame->language;
-	facts->signature.result = frame->language == LANGUAGE_GO
-					  ? go_results(frame)
-					  : dwarf_type_of(frame->types, &frame->function);
-	FOR_EACH(declaration, &frame->scope.declarations) {
-		struct entry_parameter parameter = { .declaration = declaration };
-
-		/* Each variant of a C++ constructor takes only some of its hidden parameters. */
-		if (!declaration->is_parameter || dwarf_entry_is_result(frame, declaration) ||
-		    (!declaration->is_concrete && die_flag(&declaration->die, DW_AT_artificial) &&
-		     facts->parameters.count > 0))
-			continue;
-		ARENA_PUSH(
-			arena, &facts->signature.parameters,
-			dwarf_frame_describe(frame, &declaration->die, &parameter.location).type);
-		ARENA_PUSH(arena, &facts->parameters, parameter);
-	}
-}
-
-/* gcc records its flags. */
-static bool flags_optimize(const char *producer)
-{
-	bool optimizes = false;
-
-	for (const char *flag = producer; (flag = strstr(flag, " -O")); flag++)
-		optimizes = flag[3] != '0';
-	return optimizes;
-}
-
-static bool has_frame_slot(struct dwarf_frame *frame)
-{
-	FOR_EACH(declaration, &frame->scope.declarations) {
-		struct location location = dwarf_location(&frame->point, &declaration->die, 0);
-
-		if (location.kind == LOCATION_SINGLE && location.frame_base)
-			return true;
-	}
-	return false;
-}
-
-static bool is_optimized(struct dwarf_frame *frame, const struct entry_facts *facts,
-			 const char *producer)
-{
-	FOR_EACH(parameter, &facts->parameters)
-		if (parameter->declaration->name &&
-		    parameter->location.place->kind == PLACE_VALUE &&
-		    (facts->compiler != COMPILER_GCC ||
-		     parameter->location.kind == LOCATION_LISTED))
-			return true;
-	if (facts->compiler == COMPILER_GCC)
-		return flags_optimize(producer);
-	if (facts->compiler == COMPILER_CLANG)
-		return dwarf_hasattr(&frame->function, DW_AT_call_all_calls) ||
-		       dwarf_hasattr(&frame->function, DW_AT_GNU_all_call_sites);
-	return !has_frame_slot(frame);
-}
-
-static bool is_exported(const struct dwarf_frame *frame, const struct entry_facts *facts)
-{
-	const struct symbol *symbol = symbols_at(module_symbols(frame->site->module), facts->entry);
-
-	return symbol && symbol->is_global;
-}
-
-/*
- * gcc renames a function whose signature it changes. LLVM changes any that no other module can
- * call, and says nothing.
- */
-static bool keeps_signature(const struct dwarf_frame *frame, const struct entry_facts *facts)
-{
-	return !frame->site->is_clone &&
-	       (facts->compiler == COMPILER_GCC || frame->language == LANGUAGE_GO ||
-		!facts->is_optimized || is_exported(frame, facts));
-}
+#include "resolve/dwarf_function.h"
 
 struct frame_use {
 	const struct arch *arch;
@@ -185,7 +52,7 @@ static bool is_computed(const struct place *place)
 	return value && value->kind == EXPR_BINARY && value->operation != EXPR_AND;
 }
 
-static bool is_reliable(const struct dwarf_frame *frame, const struct entry_facts *facts,
+static bool is_reliable(const struct dwarf_frame *frame, const struct function_facts *facts,
 			const struct location *location)
 {
 	if (location->kind == LOCATION_NONE || location->place->kind == PLACE_UNAVAILABLE)
@@ -201,7 +68,7 @@ static bool is_reliable(const struct dwarf_frame *frame, const struct entry_fact
 }
 
 /* An attribute such as ms_abi leaves no trace in gcc's DWARF but the places of the parameters. */
-static bool contradicts(const struct dwarf_frame *frame, const struct entry_facts *facts,
+static bool contradicts(const struct dwarf_frame *frame, const struct function_facts *facts,
 			const struct location *location, const struct place *expected)
 {
 	const struct place *place = location->place;
@@ -228,7 +95,7 @@ static const struct expr *first_word(const struct place *place)
  * Go's DWARF leaves out a parameter named `_`, and the dictionary of a generic function, which
  * shifts all that follow. So the convention counts only as far as some location confirms it.
  */
-static void keep_confirmed(struct entry_facts *facts, const struct place **places)
+static void keep_confirmed(struct function_facts *facts, const struct place **places)
 {
 	size_t confirmed = 0;
 
@@ -243,94 +110,69 @@ static void keep_confirmed(struct entry_facts *facts, const struct place **place
 		places[i] = NULL;
 }
 
-static void apply_convention(struct dwarf_frame *frame, struct entry_facts *facts)
+static bool may_trust_convention(struct dwarf_frame *frame, const struct function_facts *facts)
 {
-	const struct place **places;
-
-	if (!facts->abi.convention || frame->language == LANGUAGE_RUST ||
-	    frame->language == LANGUAGE_OTHER || !keeps_signature(frame, facts))
-		return;
+	if (!dwarf_function_keeps_signature(frame, facts))
+		return false;
 	/* Only the locations in optimized code would show that another convention is in use. */
 	if (facts->abi.convention->is_often_overridden &&
-	    (!facts->is_optimized || !is_exported(frame, facts)))
-		return;
+	    (!facts->is_optimized || !dwarf_function_is_exported(frame, facts)))
+		return false;
+	FOR_EACH(parameter, &facts->parameters)
+		if (contradicts(frame, facts, &parameter->location, parameter->by_convention))
+			return false;
+	return true;
+}
+
+static const struct function_facts *facts_with_convention(struct dwarf_frame *frame)
+{
+	struct function_facts *facts = dwarf_function_facts(frame);
+	const struct place **places;
+
+	if (facts->is_convention_applied || !frame->is_at_entry || !facts->abi.convention ||
+	    frame->language == LANGUAGE_RUST || frame->language == LANGUAGE_OTHER)
+		return facts;
 	places = ARENA_ARRAY(frame->point.builder->arena, const struct place *,
 			     facts->parameters.count);
 	abi_locate_parameters(&facts->abi, &facts->signature, places);
 	if (frame->language == LANGUAGE_GO)
 		keep_confirmed(facts, places);
 	for (size_t i = 0; i < facts->parameters.count; i++)
-		if (contradicts(frame, facts, &facts->parameters.items[i].location, places[i]))
-			return;
-	facts->by_convention = places;
-}
-
-static struct entry_facts *facts_of(struct dwarf_frame *frame)
-{
-	const struct code_point *point = &frame->point;
-	const char *producer = debuginfo_unit_of(point->debuginfo, &frame->function)->producer;
-	uint64_t convention = DW_CC_normal;
-	struct entry_facts *facts = frame->entry;
-
-	if (facts)
-		return facts;
-	facts = frame->entry =
-		ARENA_MAKE(point->builder->arena, struct entry_facts, .compiler = COMPILER_OTHER,
-			   .abi = { .builder = point->builder, .space = point->space });
-	if (string_starts_with(producer, "GNU "))
-		facts->compiler = COMPILER_GCC;
-	else if (strstr(producer, "clang") && frame->language != LANGUAGE_RUST)
-		facts->compiler = COMPILER_CLANG;
-	debuginfo_entry(point->debuginfo, &frame->function, &facts->entry);
-	die_number(&frame->function, DW_AT_calling_convention, &convention);
-	if (convention == DW_CC_normal || convention == DW_CC_program)
-		facts->abi.convention = convention_of(point->arch, frame->language == LANGUAGE_GO);
-	read_signature(frame, facts);
-	facts->is_optimized = is_optimized(frame, facts, producer);
-	if (frame->is_at_entry)
-		apply_convention(frame, facts);
+		facts->parameters.items[i].by_convention = places[i];
+	facts->is_convention_applied = true;
+	facts->is_convention_sure = may_trust_convention(frame, facts);
 	return facts;
 }
 
-bool dwarf_entry_is_optimized(struct dwarf_frame *frame)
+/*
+ * LLVM describes an argument on the stack from the frame of the function's body. Where that is the
+ * very slot that the convention names, each bears the other out.
+ */
+static bool is_same_slot(struct dwarf_frame *frame, const struct described_parameter *parameter)
 {
-	return facts_of(frame)->is_optimized;
-}
+	const struct code_point *point = &frame->point;
+	const struct place *said = parameter->location.place, *expected = parameter->by_convention;
+	struct function_extent extent;
+	int64_t in_body, frame_size, at_entry;
+	const struct expr *frame_address;
 
-static bool note_register(void *registers, const struct expr *node)
-{
-	if (node->kind == EXPR_REGISTER)
-		*(uint64_t *)registers |= UINT64_C(1) << node->number;
-	return true;
-}
-
-/* Asks the machine code about the registers of a place. */
-static bool code_confirms(struct dwarf_frame *frame, const struct entry_facts *facts,
-			  const struct place *place, bool (*question)(struct code *, uint64_t))
-{
-	AUTO_VECTOR struct ranges ranges = { 0 };
-	uint64_t registers = 0;
-	struct error *error;
-	struct code *code;
-	bool is_used;
-
-	if (place->expr)
-		expr_visit(place->expr, note_register, &registers);
-	for (size_t i = 0; i < place->piece_count; i++)
-		expr_visit(place->pieces[i].place->expr, note_register, &registers);
-	debuginfo_ranges(frame->point.debuginfo, &frame->function, NULL, &ranges);
-	error = code_decode(module_object(frame->site->module), facts->entry, &ranges, &code);
-	if (error) {
-		error_free(error);
+	if (!expected || expected->kind != PLACE_MEMORY || said->kind != PLACE_MEMORY ||
+	    !parameter->location.frame_base || parameter->location.uses_frame_address ||
+	    !site_function_extent(point->builder->arena, frame->site->module, point->address,
+				  &extent))
 		return false;
-	}
-	is_used = place->kind != PLACE_MEMORY && question(code, registers);
-	code_free(code);
-	return is_used;
+	frame_address =
+		point->frame_address(point, site_function_body(frame->site->module, &extent));
+	return expr_split_offset(said->expr, &in_body) ==
+		       expr_split_offset(frame_address, &frame_size) &&
+	       expr_split_offset(expected->expr, &at_entry) ==
+		       expr_register(point->builder, point->arch->stack_pointer) &&
+	       (uint64_t)in_body - (uint64_t)frame_size ==
+		       (uint64_t)at_entry - point->arch->call_pushes;
 }
 
 /* Whether the convention knows better than a location that is itself valid at the entry. */
-static bool prefers_convention(const struct entry_facts *facts, const struct location *location,
+static bool prefers_convention(const struct function_facts *facts, const struct location *location,
 			       const struct place *by_convention)
 {
 	/* Only gcc keeps the location that holds before a first statement changes the parameter. */
@@ -341,16 +183,17 @@ static bool prefers_convention(const struct entry_facts *facts, const struct loc
 void dwarf_entry_parameter(struct dwarf_frame *frame, const struct declaration *declaration,
 			   struct variable *variable)
 {
-	const struct entry_facts *facts = facts_of(frame);
+	const struct function_facts *facts = facts_with_convention(frame);
 	const struct location *location = NULL;
 	const struct place *by_convention = NULL;
 	bool is_missing, is_stored_later;
 
-	for (size_t i = 0; i < facts->parameters.count; i++) {
-		if (facts->parameters.items[i].declaration == declaration) {
-			location = &facts->parameters.items[i].location;
-			by_convention = facts->by_convention ? facts->by_convention[i] : NULL;
-		}
+	FOR_EACH(parameter, &facts->parameters) {
+		if (parameter->declaration != declaration)
+			continue;
+		location = &parameter->location;
+		if (facts->is_convention_sure || is_same_slot(frame, parameter))
+			by_convention = parameter->by_convention;
 	}
 	if (!location)
 		return;
@@ -359,7 +202,8 @@ void dwarf_entry_parameter(struct dwarf_frame *frame, const struct declaration *
 		return;
 	/* LLVM's callers need not pass an argument that is never used. */
 	if (location->kind == LOCATION_NONE && facts->compiler == COMPILER_CLANG &&
-	    !(by_convention && code_confirms(frame, facts, by_convention, code_takes_in)))
+	    !(by_convention &&
+	      dwarf_function_code_confirms(frame, facts, by_convention, code_takes_in)))
 		return;
 	is_missing = location->place->kind == PLACE_UNAVAILABLE;
 	is_stored_later = !facts->is_optimized && location->kind != LOCATION_NONE;
@@ -403,7 +247,7 @@ bool dwarf_entry_frame_is_ready(struct dwarf_frame *frame, const struct location
 		return true;
 	if (frame->is_at_entry)
 		return false;
-	may_be_unfilled = !frame->is_inlined && !facts_of(frame)->is_optimized;
+	may_be_unfilled = !frame->is_inlined && !dwarf_function_facts(frame)->is_optimized;
 	if ((!may_be_unset && !may_be_unfilled) ||
 	    !site_function_extent(frame->point.builder->arena, site->module, site->address,
 				  &extent))
@@ -414,7 +258,8 @@ bool dwarf_entry_frame_is_ready(struct dwarf_frame *frame, const struct location
 		 range_contains((struct range){ extent.entry, body }, site->address));
 }
 
-static const struct place *locate_result(struct dwarf_frame *frame, const struct entry_facts *facts)
+static const struct place *locate_result(struct dwarf_frame *frame,
+					 const struct function_facts *facts)
 {
 	const struct place *place = abi_locate_result(&facts->abi, &facts->signature);
 	struct expr_builder *builder = frame->point.builder;
@@ -423,8 +268,8 @@ static const struct place *locate_result(struct dwarf_frame *frame, const struct
 	if (facts->is_incomplete && !is_valid_at_entry(frame, place, false))
 		return place_unavailable(builder,
 					 "the debug info leaves out a parameter before it");
-	if (place->kind == PLACE_UNAVAILABLE || keeps_signature(frame, facts) ||
-	    code_confirms(frame, facts, place, code_returns_in))
+	if (place->kind == PLACE_UNAVAILABLE || dwarf_function_keeps_signature(frame, facts) ||
+	    dwarf_function_code_confirms(frame, facts, place, code_returns_in))
 		return place;
 	/* LLVM may stop returning the address of a result in memory, but still passes it first. */
 	if (place->kind == PLACE_MEMORY && !frame->site->is_clone &&
@@ -438,7 +283,7 @@ static const struct place *locate_result(struct dwarf_frame *frame, const struct
 bool dwarf_entry_result(struct dwarf_frame *frame, struct variable *result)
 {
 	struct expr_builder *builder = frame->point.builder;
-	const struct entry_facts *facts;
+	const struct function_facts *facts;
 	const struct type_body *results;
 
 	if (!frame->point.function || frame->language == LANGUAGE_OTHER)
@@ -449,7 +294,7 @@ bool dwarf_entry_result(struct dwarf_frame *frame, struct variable *result)
 						     builder, "an inlined copy leaves no result") };
 		return true;
 	}
-	facts = facts_of(frame);
+	facts = facts_with_convention(frame);
 	*result = (struct variable){ .type = facts->signature.result };
 	if (!facts->abi.convention)
 		result->place =

@@ -16,11 +16,5 @@ void dwarf_entry_parameter(struct dwarf_frame *frame, const struct declaration *
 /* False for a location in a frame that a prologue has yet to fill, or an epilogue has left. */
 bool dwarf_entry_frame_is_ready(struct dwarf_frame *frame, const struct location *location);
 
-/* The frame must have a function. */
-bool dwarf_entry_is_optimized(struct dwarf_frame *frame);
-
-/* Go lists its results among the parameters. */
-bool dwarf_entry_is_result(const struct dwarf_frame *frame, struct declaration *declaration);
-
 /* As in struct name_source. */
 bool dwarf_entry_result(struct dwarf_frame *frame, struct variable *result);

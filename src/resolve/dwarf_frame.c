@@ -1,8 +1,10 @@
 #include "resolve/dwarf_frame.h"
 
+#include "base/memory.h"
 #include "dwarf/attributes.h"
 #include "dwarf/lines.h"
 #include "resolve/dwarf_entry.h"
+#include "resolve/dwarf_function.h"
 #include "resolve/layout.h"
 #include "unwind/frame_address.h"
 
@@ -122,12 +124,26 @@ static const struct place *restore_padding(struct expr_builder *builder, const s
 	return place_pieces(builder, pieces.items, pieces.count);
 }
 
+/* Without tracking, gcc names one register that the variable was in at some time. */
+static bool is_untracked(struct dwarf_frame *frame, Dwarf_Die *die, const struct location *location)
+{
+	const char *producer = debuginfo_unit_of(frame->point.debuginfo, die)->producer;
+
+	return location->kind == LOCATION_SINGLE && location->place->kind == PLACE_VALUE &&
+	       (strstr(producer, " -fno-var-tracking ") ||
+		string_ends_with(producer, " -fno-var-tracking"));
+}
+
 struct variable dwarf_frame_describe(struct dwarf_frame *frame, Dwarf_Die *die,
 				     struct location *location)
 {
 	const struct type *type = dwarf_type_of(frame->types, die);
 
 	*location = dwarf_location(&frame->point, die, type_size(type));
+	if (is_untracked(frame, die, location))
+		*location = (struct location){ .place = place_unavailable(
+						       frame->point.builder,
+						       "built with -fno-var-tracking") };
 	if (frame->language == LANGUAGE_GO)
 		location->place = restore_padding(frame->point.builder, location->place, type);
 	return (struct variable){ .name = dwarf_diename(die),
@@ -217,7 +233,7 @@ struct variable dwarf_frame_variable(struct dwarf_frame *frame, struct declarati
 	struct variable variable = dwarf_frame_describe(frame, &declaration->die, &location);
 	const char *absence = NULL;
 
-	if (declaration->is_parameter && !dwarf_entry_is_result(frame, declaration)) {
+	if (declaration->is_parameter && !dwarf_function_is_result(frame, declaration)) {
 		variable.kind = VARIABLE_PARAMETER;
 		if (frame->is_at_entry)
 			dwarf_entry_parameter(frame, declaration, &variable);

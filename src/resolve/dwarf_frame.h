@@ -20,7 +20,7 @@ struct dwarf_frame {
 	struct scope scope; /* of `copy` */
 	enum language language;
 	bool is_inlined, is_at_entry;
-	struct entry_facts *entry; /* found when first needed */
+	struct function_facts *facts; /* see dwarf_function_facts() */
 };
 
 void dwarf_frame_open(struct dwarf_frame *frame, struct expr_builder *builder,

@@ -7,6 +7,7 @@ sources += files(
   'catalog.c',
   'dwarf_entry.c',
   'dwarf_frame.c',
+  'dwarf_function.c',
   'dwarf_source.c',
   'evaluate.c',
   'excerpt.c',

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "resolve/atoms.h"
-#include "resolve/dwarf_entry.h"
+#include "resolve/dwarf_function.h"
 #include "resolve/evaluate.h"
 #include "tracefs/fetch.h"
 
@@ -192,7 +192,7 @@ static bool is_unoptimized(const struct site *site)
 	if (!module_debuginfo(site->module))
 		return false;
 	dwarf_frame_open(&frame, &builder, site);
-	is_plain = frame.point.function && !dwarf_entry_is_optimized(&frame);
+	is_plain = frame.point.function && !dwarf_function_facts(&frame)->is_optimized;
 	expr_builder_free(&builder);
 	return is_plain;
 }

@@ -254,6 +254,15 @@ class Calls(Scenarios):
             with self.subTest(variant):
                 self.check_calls(harness.trace, build("calls.c", variant))
 
+    def test_stack_arguments_of_an_internal_function(self):
+        for variant in VARIANTS[1::2]:
+            with self.subTest(variant):
+                output = harness.trace("internal_many a g i", command=build("calls.c", variant))
+                self.assertEqual(output.values, [{"a": 1, "g": 7, "i": 9}])
+
+    def test_a_signature_that_llvm_says_it_changed(self):
+        self.check_calls(harness.trace, build("calls.c", ("clang-19", ("-O2",))))
+
     def test_another_convention(self):
         for variant in VARIANTS[1::2]:
             with self.subTest(variant):
@@ -339,6 +348,12 @@ class Scopes(harness.TestCase):
             with self.subTest(variant):
                 output = harness.trace(f"{at('nothing was')} negative", command=scopes(variant))
                 self.assertUnavailable(output.values[0]["negative"], "sign")
+
+    def test_an_untracked_register_is_not_believed(self):
+        program = scopes(("gcc", ("-O1", "-fno-var-tracking")))
+        found = by_name(harness.trace("countdown steps", "inlines steps", command=program))
+        self.assertUnavailable(found["countdown"][0]["steps"])
+        self.assertEqual(found["inlines"], [{"steps": 10}])
 
     def test_a_removed_parameter_comes_from_the_caller(self):
         output = harness.trace(f"{at('was removed')} used ignored", command=scopes())
