@@ -1,8 +1,8 @@
 #include "live/live.h"
 
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "live/follower.h"
@@ -47,10 +47,7 @@ struct live {
 
 static uint64_t clock_now(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
+	return clock_read(CLOCK_MONOTONIC);
 }
 
 static bool has_stacks(const struct blueprint *blueprint)

@@ -1,4 +1,5 @@
 sources += files(
+  'event_types.c',
   'named_stack.c',
   'replay.c',
 )

@@ -13,15 +13,8 @@
 #include "perfdata/probe_format.h"
 #include "perfdata/reader.h"
 #include "perfdata/threads.h"
-#include "perfdata/tracepoints.h"
+#include "replay/event_types.h"
 #include "replay/named_stack.h"
-
-/* How the samples of one recorded event become events. */
-struct event_type {
-	struct schema schema;
-	const struct tracepoint *tracepoint;
-	bool has_raw_bytes; /* its one field is data that the recording has no format for */
-};
 
 struct replay {
 	struct perf_consumer consumer;
@@ -34,7 +27,7 @@ struct replay {
 	const struct replay_options *options;
 	struct sink *sink;
 
-	struct table types; /* by the index of the recorded event */
+	struct event_types types;
 	struct threads threads;
 	struct sample_unwinder unwinder;
 	struct named_stack named_stack;
@@ -54,70 +47,6 @@ struct replay {
 	struct replay_totals totals;
 	uint64_t lost_records, lost_samples, unreadable, throttles;
 };
-
-static const struct shape byte_shape = { .kind = SHAPE_INTEGER, .size = 1, .style = STYLE_HEX };
-static const struct shape bytes_shape = { .kind = SHAPE_ARRAY, .element = &byte_shape };
-static const struct field raw_field = { "raw", &bytes_shape };
-
-/* perf probe names the probe at a function's return after the one at its entry. */
-static void classify_probe(struct replay *replay, struct schema *schema)
-{
-	static const char return_suffix[] = "__return";
-	const char *first = schema->field_count ? schema->fields[0].name : "";
-	const char *colon = strchr(schema->name, ':'), *name = colon ? colon + 1 : schema->name;
-
-	if (strcmp(first, "__probe_ip") == 0) {
-		schema->kind = SCHEMA_ENTRY;
-		schema->function = name;
-	} else if (strcmp(first, "__probe_func") == 0 && string_ends_with(name, return_suffix)) {
-		schema->kind = SCHEMA_RETURN;
-		schema->function =
-			arena_substring(&replay->arena, name, strlen(name) - strlen(return_suffix));
-	}
-}
-
-static struct event_type *create_type(struct replay *replay, const struct recorded_event *event)
-{
-	const struct perf_attribute *attribute = &event->attribute;
-	bool is_tracepoint = attribute->type == PERF_TYPE_TRACEPOINT;
-	bool is_bpf_output = attribute->type == PERF_TYPE_SOFTWARE &&
-			     attribute->config == PERF_COUNT_SW_BPF_OUTPUT;
-	bool has_raw = attribute->sample_type & PERF_SAMPLE_RAW;
-	struct event_type *type = ARENA_NEW(&replay->arena, struct event_type);
-	const struct tracepoint *tracepoint =
-		is_tracepoint ? tracepoints_find(replay->header->tracepoints, attribute->config)
-			      : NULL;
-	AUTO_FREE char *generic_name = perf_attribute_name(attribute);
-
-	type->schema.kind = is_tracepoint || is_bpf_output ? SCHEMA_POINT : SCHEMA_SAMPLE;
-	type->schema.name = event->name
-				    ?: tracepoint ? tracepoint->name
-						  : arena_string(&replay->arena, generic_name);
-	if (tracepoint && has_raw) {
-		type->tracepoint = tracepoint;
-		type->schema.fields = tracepoint->fields;
-		type->schema.field_count = tracepoint->field_count;
-		classify_probe(replay, &type->schema);
-	} else if (type->schema.kind == SCHEMA_POINT && has_raw) {
-		type->has_raw_bytes = true;
-		type->schema.fields = &raw_field;
-		type->schema.field_count = 1;
-	}
-	if (is_tracepoint && !tracepoint)
-		notice(replay->notifier, NOTICE_WARNING,
-		       "%s has no usable format for %s, whose fields are shown as bytes",
-		       replay->name, type->schema.name);
-	return type;
-}
-
-static const struct event_type *type_of(struct replay *replay, const struct recorded_event *event)
-{
-	void **slot = table_slot_number(&replay->types, event->index);
-
-	if (!*slot)
-		*slot = create_type(replay, event);
-	return *slot;
-}
 
 static bool is_listed(const int32_t *ids, size_t count, int32_t id)
 {
@@ -166,25 +95,16 @@ static void decode_sample(struct replay *replay, const struct recorded_event *so
 			  const struct perf_record *record, struct event *event,
 			  struct recorded *recorded)
 {
-	const struct event_type *type = type_of(replay, source);
-	const struct perf_attribute *attribute = &source->attribute;
+	const struct event_type *type = event_types_find(&replay->types, source);
 	const struct arch *kernel = replay->header->arch ?: replay->guessed_arch;
-	struct bytes raw = record->sample.raw;
 
 	event->schema = &type->schema;
-	if (type->tracepoint) {
-		event->values = tracepoint_decode(type->tracepoint, &replay->scratch, raw);
-		if (replay->options->describe)
-			recorded->description = tracepoint_describe(type->tracepoint, raw);
-	} else if (type->has_raw_bytes) {
-		struct value bytes =
-			value_decode_array(&replay->scratch, &bytes_shape, raw.data, raw.size);
-
-		event->values = arena_copy(&replay->scratch, &bytes, sizeof(bytes));
-	}
+	event->values = event_type_decode(type, &replay->scratch, record->sample.raw);
+	if (type->tracepoint && replay->options->describe)
+		recorded->description = tracepoint_describe(type->tracepoint, record->sample.raw);
 	if (recorded->has_call_chain)
-		event->stack = sample_unwind(&replay->unwinder, attribute, record, kernel);
-	else if (attribute->sample_type & PERF_SAMPLE_IP)
+		event->stack = sample_unwind(&replay->unwinder, &source->attribute, record, kernel);
+	else if (source->attribute.sample_type & PERF_SAMPLE_IP)
 		event->stack = sample_locate(&replay->unwinder, record, kernel);
 }
 
@@ -450,6 +370,9 @@ static struct error *open_source(const struct source *source, struct notifier *n
 	replay->notifier = notifier;
 	replay->reader = reader;
 	replay->header = perf_reader_header(reader);
+	replay->types = (struct event_types){ .header = replay->header,
+					      .name = replay->name,
+					      .notifier = notifier };
 	return NULL;
 }
 
@@ -495,7 +418,7 @@ void replay_close(struct replay **handle)
 	sample_unwinder_free(&replay->unwinder);
 	vector_free(&replay->named_stack.frames);
 	threads_free(&replay->threads);
-	table_free(&replay->types);
+	event_types_free(&replay->types);
 	perf_reader_close(replay->reader);
 	descriptor_close(&replay->own_descriptor);
 	arena_free(&replay->scratch);

@@ -60,7 +60,8 @@ class Ctf(ConvertCase):
     def test_many_cpus_packets_and_an_event_out_of_order(self):
         recording = perf_data.with_samples([])
         recording.add(*(recording.sample(10 + i, cpu=i % 4096) for i in range(12000)),
-                      recording.end_of_round(), recording.end_of_round(), recording.sample(5, cpu=9))
+                      recording.end_of_round(), recording.end_of_round(),
+                      recording.sample(5, cpu=9))
         text = babeltrace(self.convert(recording, "--to-ctf"), "--clock-cycles")
         self.assertEqual([(int(time), int(cpu)) for time, cpu in
                           re.findall(r"^\[(\d+)\].* cpu_id = (\d+)", text, re.M)],
@@ -123,7 +124,8 @@ class Pprof(ConvertCase):
         recording = perf_data.Recording()
         recording.event(config=2)
         clock = recording.event(config=0)
-        recording.add(*(recording.sample(i + 1, address=0x1000 + i, period=3) for i in range(60000)),
+        recording.add(*(recording.sample(i + 1, address=0x1000 + i, period=3)
+                        for i in range(60000)),
                       recording.sample(70000, clock, period=5))
         profile = self.convert(recording, "--to-pprof")
         self.assertIn(b"page-faults", gzip.decompress(profile.read_bytes()))

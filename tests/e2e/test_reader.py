@@ -213,7 +213,8 @@ class OtherProjects(ReaderCase):
     def test_fields_agree_with_another_decoder(self):
         folder = harness.shared_file("recordings/public/LinuxTracepoints")
         lines = (folder / "perf.data.linux.json").read_text(errors="replace").splitlines()
-        expected = [json.loads(line.rstrip(" ,]")) for line in lines if "sched:sched_switch" in line]
+        expected = [json.loads(line.rstrip(" ,]")) for line in lines
+                    if "sched:sched_switch" in line]
         events = [event for event in self.read(folder / "perf.data").events
                   if event["name"] == "sched:sched_switch"]
         self.assertEqual(len(events), 285)

@@ -105,9 +105,10 @@ class Probes(RecordCase):
                 self.assertEqual("main" in functions(event), event["tid"] == event["pid"])
 
     def test_a_value_larger_than_a_record(self):
-        path = self.record("--max-array", 4000, "main numbers[0:4000] numbers[1:4001] numbers[2:4002]",
+        path = self.record("--max-array", 4000,
+                           "main numbers[0:4000] numbers[1:4001] numbers[2:4002]",
                            command=[values_program(), 0])
-        self.assertEqual([(len(numbers), set(numbers)) for numbers in read(path).values[0].values()],
+        self.assertEqual([(len(items), set(items)) for items in read(path).values[0].values()],
                          [(4000, {2**62})] * 3)
 
     def test_a_stream_is_not_mixed_with_the_commands_output(self):
@@ -140,7 +141,8 @@ class Probes(RecordCase):
         items = json.loads((path.parent / "calls.json").read_text())["traceEvents"]
         self.assertEqual([(item["ph"], item["name"], item["args"]) for item in items
                           if item["ph"] != "M"],
-                         [("X", "handle", {"request->id": n, "$retval": 2 * n}) for n in (-1, 0, 1)])
+                         [("X", "handle", {"request->id": n, "$retval": 2 * n})
+                          for n in (-1, 0, 1)])
 
 
 class FormatVersions(harness.TestCase):
@@ -263,7 +265,8 @@ class Windows(RecordCase):
     def check_slow_frames(self, *window):
         output = read(self.record(*window, "--after", "60ms", command=[player(), 10]))
         self.assertMostly(samples_of(output), lambda event: "load_texture" in functions(event))
-        lengths = {values["frame->number"]: values["$duration"] for values in output.values if values}
+        lengths = {values["frame->number"]: values["$duration"]
+                   for values in output.values if values}
         # On a busy machine a quick frame may take long too.
         self.assertGreaterEqual(min(lengths[number] for number in (4, 7, 9)), 150e6)
         self.assertGreaterEqual(min(lengths.values()), 60e6)
@@ -313,6 +316,14 @@ class Windows(RecordCase):
 
 @machines.on(machines.HOST_I386, *machines.GUESTS)
 class Board(RecordCase):
+    def test_during(self):
+        program = self.machine.build("recording/nested.c")
+        shown = self.machine.shell(f"$DWARFTAP record -F 199 --during 'descend level' -- {program} "
+                                   "&& $DWARFTAP script --json", files=[program])
+        output = harness.Output(shown.stdout)
+        self.assertEqual([values["level"] for values in output.values if values], [0, 1, 2, 0])
+        self.assertIn("inside", {name for event in samples_of(output) for name in functions(event)})
+
     def test_a_stripped_programs_recording_gets_names_here(self):
         program, root = player(self.machine), self.scratch()
         stripped = self.scratch() / "frames"
@@ -321,8 +332,8 @@ class Board(RecordCase):
         symbols = subprocess.run([prefix + "nm", program], check=True, capture_output=True).stdout
         address = re.search(rb"(\w+) t render_frame", symbols)[1].decode()
         sent = self.machine.shell(
-            f"$DWARFTAP record -o - -z -F 199 --during 0x{address} --after 60ms -- {stripped} 10 "
-            "| base64", files=[stripped])
+            f"$DWARFTAP record -o - -z -F 199 --from 0x{address} --to 0x{address}%return "
+            f"--after 60ms -- {stripped} 10 >sent && base64 sent", files=[stripped])
         path = root / "perf.data"
         path.write_bytes(base64.b64decode(sent.stdout))
         (root / stripped.parent.relative_to("/")).mkdir(parents=True)

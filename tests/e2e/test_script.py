@@ -75,8 +75,9 @@ class LikePerf(harness.TestCase):
 class Selection(harness.TestCase):
     def setUp(self):
         r = perf_data.with_samples([])
-        r.add(r.comm(1, b"a", pid=1), r.comm(1, b"b\x1b[2J\n", pid=1, tid=2), r.comm(1, b"c", pid=3),
-              r.sample(10**9, pid=1), r.sample(2 * 10**9, pid=1, tid=2, cpu=1),
+        r.add(r.comm(1, b"a", pid=1), r.comm(1, b"b\x1b[2J\n", pid=1, tid=2),
+              r.comm(1, b"c", pid=3))
+        r.add(r.sample(10**9, pid=1), r.sample(2 * 10**9, pid=1, tid=2, cpu=1),
               r.sample(25 * 10**8, pid=3, cpu=2))
         self.path = self.scratch() / "perf.data"
         self.path.write_bytes(r.as_file())
