@@ -58,16 +58,8 @@ void range_index_sort(struct range_index *index)
 
 const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address)
 {
-	size_t low = 0, high = index->count;
+	size_t low = VECTOR_SEEK(index, entry, entry->range.start <= address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (index->items[middle].range.start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	for (size_t i = low; i-- > 0 && low - i <= OVERLAP_LIMIT;)
 		if (range_contains(index->items[i].range, address))
 			return &index->items[i];

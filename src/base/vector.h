@@ -42,6 +42,24 @@
 		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare)      \
 		 : (void)0)
 
+/*
+ * In a sorted vector, how many items `is_before` holds for: the index of the first for which it
+ * does not. It is an expression over `item`, a pointer that the macro declares.
+ */
+#define VECTOR_SEEK(vector, item, is_before)                                                       \
+	({                                                                                         \
+		size_t sought_low = 0, sought_high = (vector)->count;                              \
+		while (sought_low < sought_high) {                                                 \
+			size_t sought_middle = sought_low + (sought_high - sought_low) / 2;        \
+			__typeof__(*(vector)->items) *item = &(vector)->items[sought_middle];      \
+			if (is_before)                                                             \
+				sought_low = sought_middle + 1;                                    \
+			else                                                                       \
+				sought_high = sought_middle;                                       \
+		}                                                                                  \
+		sought_low;                                                                        \
+	})
+
 void *vector_grow(struct arena *arena, void *items, size_t *capacity, size_t item_size)
 	__attribute__((returns_nonnull));
 

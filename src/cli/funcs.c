@@ -16,7 +16,9 @@ static void add_json(const struct listing *listing, const struct catalog_entry *
 	AUTO_TEXT struct text point = { 0 };
 
 	text_format(&point, "%s%s", listing->prefix, entry->point);
-	json_begin_record(&json, entry->marker ? "marker" : "function");
+	json_begin_record(&json, entry->is_tracepoint ? "tracepoint"
+				 : entry->marker      ? "marker"
+						      : "function");
 	json_string(json_key(&json, "name"), entry->name);
 	json_string(json_key(&json, "point"), text_string(&point));
 	json_string(json_key(&json, "module"), module_path(listing->module));

@@ -59,6 +59,9 @@ static struct error *find_in_target(struct inspection *inspection, struct invoca
 	if (options.executable == settings->search.vmlinux &&
 	    strcmp(point->module ?: "", "kernel") == 0)
 		sought.module = NULL;
+	if (!options.command && !options.pid_count && !options.executable && !point->module)
+		return error_hint(error_usage("there is no program to look in"),
+				  "name one with -x FILE, -p PID or -k VMLINUX");
 	TRY(target_open(&inspection->target, &options));
 	TRY(finder->find(finder, &sought, &lists));
 	FOR_EACH(list, &lists)

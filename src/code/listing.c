@@ -55,10 +55,7 @@ void code_free(struct code *code)
 
 bool code_contains(const struct code *code, uint64_t address)
 {
-	FOR_EACH(range, &code->ranges)
-		if (range_contains(*range, address))
-			return true;
-	return false;
+	return ranges_contain(&code->ranges, address);
 }
 
 bool code_instruction_at(const struct code *code, uint64_t address, struct instruction *instruction)

@@ -161,20 +161,12 @@ struct unit *unit_of_die(struct debuginfo *debuginfo, Dwarf_Die *die)
 
 struct unit *unit_of_id(struct debuginfo *debuginfo, uint64_t id)
 {
-	size_t low = 0, high = debuginfo->units.count;
+	size_t index =
+		VECTOR_SEEK(&debuginfo->units, unit, (*unit)->id + (*unit)->bytes.size <= id);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		struct unit *unit = debuginfo->units.items[middle];
-
-		if (id < unit->id)
-			high = middle;
-		else if (id - unit->id >= unit->bytes.size)
-			low = middle + 1;
-		else
-			return unit;
-	}
-	return NULL;
+	return index < debuginfo->units.count && debuginfo->units.items[index]->id <= id
+		       ? debuginfo->units.items[index]
+		       : NULL;
 }
 
 bool unit_die_at(const struct unit *unit, uint64_t offset_in_unit, Dwarf_Die *die)

@@ -94,3 +94,6 @@ void debuginfo_scopes_of(struct debuginfo *debuginfo, Dwarf_Die *die, struct die
 /* Appends to a heap vector the copies inlined into a function, each before those inside it. */
 void debuginfo_inlined_copies(struct debuginfo *debuginfo, Dwarf_Die *function,
 			      struct dies *copies);
+
+/* The out-of-line function around an address. False if the debug info has none. */
+bool debuginfo_function_at(struct debuginfo *debuginfo, uint64_t address, Dwarf_Die *function);

@@ -14,17 +14,7 @@ const struct line_table *debuginfo_lines(struct debuginfo *debuginfo, Dwarf_Die 
 
 size_t line_table_seek(const struct line_table *table, uint64_t address)
 {
-	size_t low = 0, high = table->rows.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (table->rows.items[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return VECTOR_SEEK(&table->rows, row, row->address < address);
 }
 
 const char *line_table_file(const struct line_table *table, uint64_t index)
@@ -194,6 +184,19 @@ void debuginfo_frames_at(struct debuginfo *debuginfo, uint64_t address,
 	add_frames(debuginfo, &scopes, position, frames);
 }
 
+/* The function or the copy with code that the point is in, if that is known. */
+static bool scope_of_point(struct debuginfo *debuginfo, const struct source_point *point,
+			   Dwarf_Die *scope)
+{
+	uint64_t entry;
+
+	if (point->scope)
+		return debuginfo_die(debuginfo, point->scope, scope) && die_is_function(scope) &&
+		       debuginfo_entry(debuginfo, scope, &entry);
+	return debuginfo_function_at(debuginfo, point->address, scope) &&
+	       debuginfo_entry(debuginfo, scope, &entry) && entry == point->address;
+}
+
 void debuginfo_frames_of(struct debuginfo *debuginfo, const struct source_point *point,
 			 struct source_frames *frames)
 {
@@ -201,10 +204,8 @@ void debuginfo_frames_of(struct debuginfo *debuginfo, const struct source_point 
 	const struct line_table *table;
 	struct source_position position;
 	Dwarf_Die scope;
-	uint64_t entry;
 
-	if (!debuginfo_die(debuginfo, point->scope, &scope) || !die_is_function(&scope) ||
-	    !debuginfo_entry(debuginfo, &scope, &entry)) {
+	if (!scope_of_point(debuginfo, point, &scope)) {
 		debuginfo_frames_at(debuginfo, point->address, frames);
 		return;
 	}

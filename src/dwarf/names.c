@@ -1,6 +1,7 @@
 #include "dwarf/names.h"
 
 #include "base/memory.h"
+#include "dwarf/attributes.h"
 #include "dwarf/search.h"
 #include "object/name_match.h"
 
@@ -182,6 +183,32 @@ bool debuginfo_find(struct debuginfo *debuginfo, enum name_kind kind, const char
 	return find_definition(&query, near, found);
 }
 
+static uint64_t declared_line(Dwarf_Die *die)
+{
+	uint64_t line = 0;
+
+	die_number(die, DW_AT_decl_line, &line);
+	return line;
+}
+
+/* In C, two files may each define a `struct state`, and a declaration does not say which it is. */
+static bool find_only_definition(struct name_query *query, Dwarf_Die *definition)
+{
+	bool is_found = false;
+	Dwarf_Die other;
+
+	query->query.rank = rank_definition;
+	FOR_EACH(found, search_once(query, NULL)) {
+		if (!debuginfo_die(query->debuginfo, found->id, &other))
+			continue;
+		if (is_found && declared_line(&other) != declared_line(definition))
+			return false;
+		*definition = is_found ? *definition : other;
+		is_found = true;
+	}
+	return is_found;
+}
+
 bool debuginfo_find_definition(struct debuginfo *debuginfo, Dwarf_Die *declaration,
 			       Dwarf_Die *definition)
 {
@@ -194,10 +221,13 @@ bool debuginfo_find_definition(struct debuginfo *debuginfo, Dwarf_Die *declarati
 		.name = debuginfo_qualified_name(debuginfo, declaration),
 		.is_exact = true,
 	};
+	struct unit *unit = unit_of_die(debuginfo, declaration);
 	Dwarf_Attribute signature;
 
 	if (dwarf_formref_die(dwarf_attr(declaration, DW_AT_signature, &signature), definition))
 		return true;
+	if (query.name && unit && unit_has_plain_names(unit))
+		return find_only_definition(&query, definition);
 	return query.name && find_definition(&query, NULL, definition);
 }
 

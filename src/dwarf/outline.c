@@ -17,9 +17,8 @@ struct function_code {
 };
 
 struct outline {
-	struct outline_entry *entries; /* in the unit's order */
-	size_t count;
-	struct range_index *functions; /* to indexes into `code` */
+	VECTOR(struct outline_entry) entries; /* in the unit's order */
+	struct range_index *functions;	      /* to indexes into `code` */
 	VECTOR(struct function_code) code;
 };
 
@@ -54,34 +53,25 @@ static struct outline *outline_of(struct debuginfo *debuginfo, struct unit *unit
 		open_count++;
 	}
 	object_release(unit->file->object, unit->bytes);
-	unit->outline = ARENA_MAKE(&debuginfo->arena, struct outline, .count = entries.count);
+	unit->outline =
+		ARENA_MAKE(&debuginfo->arena, struct outline, .entries.count = entries.count);
 	if (entries.count)
-		unit->outline->entries = arena_copy(&debuginfo->arena, entries.items,
-						    entries.count * sizeof(*entries.items));
+		unit->outline->entries.items = arena_copy(&debuginfo->arena, entries.items,
+							  entries.count * sizeof(*entries.items));
 	return unit->outline;
 }
 
 static void add_with_parents(const struct unit *unit, uint32_t entry, struct dies *scopes)
 {
-	for (Dwarf_Die die; entry != NO_PARENT; entry = unit->outline->entries[entry].parent)
-		if (unit_die_at(unit, unit->outline->entries[entry].offset, &die))
+	for (Dwarf_Die die; entry != NO_PARENT; entry = unit->outline->entries.items[entry].parent)
+		if (unit_die_at(unit, unit->outline->entries.items[entry].offset, &die))
 			VECTOR_PUSH(scopes, die);
 }
 
 /* How many entries come before an offset. */
 static size_t entries_before(const struct outline *outline, uint64_t offset)
 {
-	size_t low = 0, high = outline->count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (outline->entries[middle].offset < offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return VECTOR_SEEK(&outline->entries, entry, entry->offset < offset);
 }
 
 void debuginfo_inlined_copies(struct debuginfo *debuginfo, Dwarf_Die *function, struct dies *copies)
@@ -92,9 +82,11 @@ void debuginfo_inlined_copies(struct debuginfo *debuginfo, Dwarf_Die *function, 
 	Dwarf_Die die;
 
 	for (size_t i = first + 1;
-	     i < outline->count && outline->entries[i].offset < outline->entries[first].end; i++)
-		if (outline->entries[i].has_code &&
-		    unit_die_at(unit, outline->entries[i].offset, &die) &&
+	     i < outline->entries.count &&
+	     outline->entries.items[i].offset < outline->entries.items[first].end;
+	     i++)
+		if (outline->entries.items[i].has_code &&
+		    unit_die_at(unit, outline->entries.items[i].offset, &die) &&
 		    dwarf_tag(&die) == DW_TAG_inlined_subroutine)
 			VECTOR_PUSH(copies, die);
 }
@@ -114,8 +106,8 @@ void debuginfo_scopes_of(struct debuginfo *debuginfo, Dwarf_Die *die, struct die
 	outline = outline_of(debuginfo, unit);
 	offset = debuginfo_offset(debuginfo, &self) - unit->id;
 	parent = (uint32_t)entries_before(outline, offset) - 1; /* with none, NO_PARENT */
-	while (parent != NO_PARENT && outline->entries[parent].end <= offset)
-		parent = outline->entries[parent].parent;
+	while (parent != NO_PARENT && outline->entries.items[parent].end <= offset)
+		parent = outline->entries.items[parent].parent;
 	add_with_parents(unit, parent, scopes);
 }
 
@@ -125,7 +117,7 @@ static void index_entry(struct debuginfo *debuginfo, const struct unit *unit, ui
 	AUTO_VECTOR struct ranges ranges = { 0 };
 	Dwarf_Die die;
 
-	if (unit_die_at(unit, unit->outline->entries[entry].offset, &die))
+	if (unit_die_at(unit, unit->outline->entries.items[entry].offset, &die))
 		debuginfo_ranges(debuginfo, &die, NULL, &ranges);
 	FOR_EACH(range, &ranges)
 		if (range->start < range->end)
@@ -141,8 +133,9 @@ static struct function_code *function_at(struct debuginfo *debuginfo, struct uni
 
 	if (!outline->functions) {
 		outline->functions = ARENA_NEW(&debuginfo->arena, struct range_index);
-		for (uint32_t i = 0; i < outline->count; i++) {
-			if (!outline->entries[i].is_function || !outline->entries[i].has_code)
+		for (uint32_t i = 0; i < outline->entries.count; i++) {
+			if (!outline->entries.items[i].is_function ||
+			    !outline->entries.items[i].has_code)
 				continue;
 			index_entry(debuginfo, unit, i, outline->code.count, outline->functions);
 			ARENA_PUSH(&debuginfo->arena, &outline->code,
@@ -163,15 +156,16 @@ static uint32_t innermost_scope(struct debuginfo *debuginfo, const struct unit *
 	if (!function->scopes) {
 		function->scopes = ARENA_NEW(&debuginfo->arena, struct range_index);
 		for (uint32_t i = function->entry + 1;
-		     i < outline->count &&
-		     outline->entries[i].offset < outline->entries[innermost].end;
+		     i < outline->entries.count &&
+		     outline->entries.items[i].offset < outline->entries.items[innermost].end;
 		     i++)
-			if (outline->entries[i].has_code)
+			if (outline->entries.items[i].has_code)
 				index_entry(debuginfo, unit, i, i, function->scopes);
 	}
 	FOR_EACH(scope, function->scopes)
 		if (range_contains(scope->range, address) &&
-		    outline->entries[scope->value].offset < outline->entries[innermost].end)
+		    outline->entries.items[scope->value].offset <
+			    outline->entries.items[innermost].end)
 			innermost = (uint32_t)scope->value;
 	return innermost;
 }
@@ -186,4 +180,18 @@ void debuginfo_scopes_at(struct debuginfo *debuginfo, uint64_t address, struct d
 		add_with_parents(unit, innermost_scope(debuginfo, unit, function, address), scopes);
 	else if (unit)
 		VECTOR_PUSH(scopes, unit->public.die);
+}
+
+bool debuginfo_function_at(struct debuginfo *debuginfo, uint64_t address, Dwarf_Die *function)
+{
+	AUTO_VECTOR struct dies scopes = { 0 };
+
+	debuginfo_scopes_at(debuginfo, address, &scopes);
+	FOR_EACH(scope, &scopes) {
+		if (dwarf_tag(scope) == DW_TAG_subprogram) {
+			*function = *scope;
+			return true;
+		}
+	}
+	return false;
 }

@@ -259,17 +259,7 @@ const char *symbols_source_name(struct symbols *symbols, const struct symbol *sy
 
 size_t symbols_seek(struct symbols *symbols, uint64_t address)
 {
-	size_t low = 0, high = symbols->list.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (symbols->list.items[middle].address < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return VECTOR_SEEK(&symbols->list, symbol, symbol->address < address);
 }
 
 /* Assembly often gives no size. Such a symbol then reaches to the next one, within its section. */

@@ -70,7 +70,8 @@ static struct error *explain_member(struct lowering *lowering, struct term recor
 		return error_hint(error_at(syntax->name_span,
 					   "the debug info declares '%s', but does not define it",
 					   name),
-				  "its definition may be in another library; with clang, "
+				  "several files may each define their own, or another library "
+				  "may; with clang, "
 				  "-fstandalone-debug keeps it");
 	type_visit_member_names(type, offer, &suggestions);
 	FOR_EACH(variant, &type_body(type)->variants)

@@ -59,7 +59,7 @@ bool body_load(struct body *body, uint64_t address)
 		return true;
 	body_free(body);
 	body->debuginfo = module_debuginfo(body->module);
-	if (!function_die_at(body->debuginfo, address, &function))
+	if (!debuginfo_function_at(body->debuginfo, address, &function))
 		return false;
 	body->table = debuginfo_lines(body->debuginfo, &function);
 	add_instance(body, &function);

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/table.h"
+#include "module/kernel_image.h"
 #include "resolve/site_search.h"
 
 struct cataloguer {
@@ -114,6 +115,19 @@ static void add_markers(struct cataloguer *cataloguer, struct module *module,
 	}
 }
 
+static void add_tracepoints(struct cataloguer *cataloguer, const struct kernel_image *kernel,
+			    const struct point_spec *point)
+{
+	FOR_EACH(tracepoint, &kernel->tracepoints) {
+		const char *name = arena_format(cataloguer->arena, "%s:%s", tracepoint->group,
+						tracepoint->name);
+
+		if (tracepoint_matches(tracepoint, point->provider, point->function))
+			ARENA_PUSH(cataloguer->arena, cataloguer->catalog,
+				   (struct catalog_entry){ name, name, .is_tracepoint = true });
+	}
+}
+
 static int compare_entries(const void *left, const void *right)
 {
 	const struct catalog_entry *a = left, *b = right;
@@ -127,7 +141,9 @@ void catalog_list(struct arena *arena, struct module *module, const struct point
 	struct catalog own = { 0 };
 	struct cataloguer cataloguer = { .arena = arena, .catalog = &own };
 
-	if (point->kind != POINT_MARKER)
+	if (point->kind == POINT_TRACEPOINT)
+		add_tracepoints(&cataloguer, module_kernel(module), point);
+	else if (point->kind != POINT_MARKER)
 		add_functions(&cataloguer, module,
 			      &(struct function_pattern){ point->function, point->has_wildcards,
 							  point->file, .no_inlines = no_inlines });

@@ -9,6 +9,7 @@ struct catalog_entry {
 	uint64_t address;  /* of its first out-of-line copy, or of the marker */
 	size_t copies, inlined_copies;
 	const struct marker *marker; /* NULL for a function */
+	bool is_tracepoint;
 };
 
 struct catalog {

@@ -3,20 +3,6 @@
 #include "resolve/site_search.h"
 #include "unwind/frame_table.h"
 
-bool function_die_at(struct debuginfo *debuginfo, uint64_t address, Dwarf_Die *function)
-{
-	AUTO_VECTOR struct dies scopes = { 0 };
-
-	debuginfo_scopes_at(debuginfo, address, &scopes);
-	FOR_EACH(scope, &scopes) {
-		if (dwarf_tag(scope) == DW_TAG_subprogram) {
-			*function = *scope;
-			return true;
-		}
-	}
-	return false;
-}
-
 static bool is_cold(struct symbols *symbols, uint64_t address)
 {
 	const struct symbol *symbol = symbols_at(symbols, address);
@@ -50,7 +36,7 @@ static bool extent_from_debuginfo(struct arena *arena, struct module *module, ui
 	struct debuginfo *debuginfo = module_debuginfo(module);
 	Dwarf_Die function;
 
-	if (!debuginfo || !function_die_at(debuginfo, address, &function) ||
+	if (!debuginfo || !debuginfo_function_at(debuginfo, address, &function) ||
 	    !site_entry_of(module, &function, &extent->entry))
 		return false;
 	debuginfo_ranges(debuginfo, &function, arena, &extent->ranges);
@@ -137,7 +123,7 @@ uint64_t site_function_body(struct module *module, const struct function_extent 
 	const struct line_table *table;
 	Dwarf_Die function;
 
-	if (!debuginfo || !function_die_at(debuginfo, extent->entry, &function))
+	if (!debuginfo || !debuginfo_function_at(debuginfo, extent->entry, &function))
 		return extent->entry;
 	FOR_EACH(range, &extent->ranges)
 		if (range_contains(*range, extent->entry))

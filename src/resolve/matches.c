@@ -108,7 +108,7 @@ static bool has_matched_overload(const struct matcher *matcher, Dwarf_Die *die)
 	Dwarf_Die function;
 
 	FOR_EACH(match, matcher->matches)
-		if (match->symbol && function_die_at(debuginfo, match->address, &function) &&
+		if (match->symbol && debuginfo_function_at(debuginfo, match->address, &function) &&
 		    debuginfo_origin(&function).addr == debuginfo_origin(die).addr)
 			return true;
 	return false;
@@ -163,7 +163,7 @@ static void match_aliased_function(struct matcher *matcher, bool no_inlines)
 
 	if (matcher->is_glob || !alias.symbol->is_global || alias.symbol->kind != SYMBOL_FUNCTION ||
 	    name_is_mangled(alias.symbol->name) ||
-	    !function_die_at(debuginfo, alias.address, &function))
+	    !debuginfo_function_at(debuginfo, alias.address, &function))
 		return;
 	original.name = original.filter.identifier = dwarf_diename(&function);
 	/* A linker that folds identical code gives unrelated functions one address, too. */
@@ -218,7 +218,7 @@ static bool is_from(struct module *module, const struct match *match, const char
 		return true;
 	debuginfo = module_debuginfo(module);
 	if (!debuginfo || !(debuginfo_die(debuginfo, match->die, &die) ||
-			    function_die_at(debuginfo, match->address, &die)))
+			    debuginfo_function_at(debuginfo, match->address, &die)))
 		return false;
 	origin = debuginfo_origin(&die);
 	declared = debuginfo_declared_at(debuginfo, &die).file;

@@ -21,17 +21,7 @@ static struct passage *passage_for(struct arena *arena, struct passages *passage
 /* The index of the first line that is not below `line`. */
 static size_t seek_line(const struct passage *passage, uint64_t line)
 {
-	size_t low = 0, high = passage->lines.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (passage->lines.items[middle] < line)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return VECTOR_SEEK(&passage->lines, other, *other < line);
 }
 
 bool passage_has_line(const struct passage *passage, uint64_t line)
@@ -111,7 +101,7 @@ static void add_declaration(struct arena *arena, struct module *module, uint64_t
 	Dwarf_Die function;
 
 	if (!symbol || symbol->address != address ||
-	    !function_die_at(module_debuginfo(module), address, &function))
+	    !debuginfo_function_at(module_debuginfo(module), address, &function))
 		return;
 	declared = debuginfo_declared_at(module_debuginfo(module), &function);
 	if (declared.file == passage->file && declared.line)

@@ -45,10 +45,7 @@ void planner_free_functions(struct planner *planner)
 
 bool function_contains(const struct function *function, uint64_t address)
 {
-	FOR_EACH(range, &function->extent.ranges)
-		if (range_contains(*range, address))
-			return true;
-	return false;
+	return ranges_contain(&function->extent.ranges, address);
 }
 
 /*

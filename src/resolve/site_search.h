@@ -30,6 +30,3 @@ MUST_CHECK struct error *add_implementations(struct site_search *search,
 
 /* Where an out-of-line function is entered, which is never in its cold part. */
 bool site_entry_of(struct module *module, Dwarf_Die *function, uint64_t *entry);
-
-/* The out-of-line function around an address. False if the debug info has none. */
-bool function_die_at(struct debuginfo *debuginfo, uint64_t address, Dwarf_Die *function);

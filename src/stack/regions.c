@@ -5,17 +5,7 @@
 /* The index of the first region that ends after an address. */
 static size_t first_ending_after(const struct regions *space, uint64_t address)
 {
-	size_t low = 0, high = space->count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (space->items[middle].range.end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return VECTOR_SEEK(space, region, region->range.end <= address);
 }
 
 /* Puts `count` regions in place of those from `first` up to `end`. */

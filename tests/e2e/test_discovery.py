@@ -56,6 +56,11 @@ class FuncsTest(harness.TestCase):
                          ["%python:gc__done", "%python:gc__start"])
         self.assertIn("%python:gc__start", self.listed("-x", python, "--no-inlines", "*gc_*"))
 
+    def test_tracepoints(self):
+        harness.require_root()
+        self.assertEqual(self.listed("tracepoint!sched:sched_swit*"),
+                         ["tracepoint!sched:sched_switch"])
+
     def test_other_architectures(self):
         for compiler in ("aarch64-linux-gnu-gcc", "i686-linux-gnu-gcc"):
             binary = harness.build(SOURCE, "points/other.c", compiler=compiler)

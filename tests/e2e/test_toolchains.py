@@ -91,6 +91,15 @@ class ToolchainsTest(harness.TestCase):
             with self.subTest(toolchain):
                 self.check_scenario(make_program(self.scratch(), *toolchain))
 
+    def test_a_declared_struct_with_two_definitions_is_not_guessed(self):
+        folder = self.scratch()
+        (folder / "rival.c").write_text("struct customer { long age; } rival;\n")
+        subprocess.run(["gcc", "-g", "-o", folder / "two", folder / "rival.c",
+                        *(harness.FIXTURES / source for source in SOURCES)], check=True)
+        result = harness.dwarftap("probe", "-x", folder / "two", "-D",
+                                  "checkout:4 order.customer->age", status=2)
+        self.assertIn("declares 'struct customer'", result.stderr)
+
     def test_split_files_that_have_moved(self):
         program, elsewhere = make_program(self.scratch(), "gcc -O2 -gsplit-dwarf"), self.scratch()
         for path in program.parent.glob("*.dwo"):

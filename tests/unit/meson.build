@@ -4,6 +4,7 @@ unit_tests = [
   'base',
   'glob',
   'locations',
+  'names',
   'output',
   'spec',
   'writing',
