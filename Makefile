@@ -7,7 +7,7 @@ PYTHON := /usr/bin/python3
 
 export DWARFTAP := $(abspath $(BUILD))/dwarftap
 
-.PHONY: all demo test test-guests stress bench lint install deb static clean
+.PHONY: all demo test test-guests test-sanitized fuzz stress bench lint install deb static clean
 
 all: $(BUILD)/build.ninja
 	@tools/install-packages build
@@ -33,6 +33,21 @@ test-guests: all
 
 stress:
 	@DWARFTAP_STRESS=full $(MAKE) --no-print-directory test ONLY=test_stress
+
+# One build serves both: clang's, with ASan, UBSan and libFuzzer's coverage.
+SANITIZED := CC="$(if $(shell command -v ccache),ccache )clang" BUILD=build-sanitized \
+	MESON_OPTIONS="-Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dfuzzers=true"
+test-sanitized fuzz: export UBSAN_OPTIONS := halt_on_error=1:abort_on_error=1:print_stacktrace=1
+test-sanitized fuzz: export ASAN_OPTIONS := abort_on_error=1
+
+test-sanitized:
+	@tools/install-packages test
+	@$(MAKE) --no-print-directory test $(SANITIZED)
+
+fuzz:
+	@tools/install-packages test
+	@$(MAKE) --no-print-directory all $(SANITIZED)
+	@$(PYTHON) tests/fuzz/run.py build-sanitized $(SECONDS_EACH)
 
 bench: all
 	@tools/install-packages test bench

@@ -23,6 +23,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 zydis_source = get_option('zydis_source')
 if zydis_source == ''
   zydis = compiler.find_library('Zydis')
@@ -73,3 +77,6 @@ endif
 
 subdir('tests/tools')
 subdir('tests/unit')
+if get_option('fuzzers')
+  subdir('tests/fuzz')
+endif
