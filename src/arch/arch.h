@@ -34,6 +34,7 @@ struct arch {
 
 	unsigned goroutine; /* where Go keeps the running goroutine; 0 if in no register */
 	const char *thread_pointer_member; /* of the kernel's task_struct; may be NULL */
+	bool thread_pointer_is_segment;	   /* that member is an x86 descriptor, whose base it is */
 
 	const struct instruction_set *instructions; /* NULL where code cannot be decoded */
 	const struct arch *compat; /* the 32-bit processes that this kernel also runs */

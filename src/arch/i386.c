@@ -27,6 +27,7 @@ const struct arch arch_i386 = {
 	.return_address = 8,
 	.call_pushes = 4,
 	.vector_numbers = { 11, 37 },
-	.thread_pointer_member = "thread.gsbase",
+	.thread_pointer_member = "thread.tls_array",
+	.thread_pointer_is_segment = true,
 	.instructions = &instructions_i386,
 };

@@ -64,6 +64,17 @@ static void emit_comm_word(struct emitter *emitter, int64_t offset)
 	slots_release(emitter, buffer, COMM_SIZE);
 }
 
+/* A descriptor has the low 24 bits of its base from bit 16 up, and the rest in its last byte. */
+static void emit_segment_base(struct assembler *code)
+{
+	asm_move(code, R1, R0);
+	asm_alu_constant(code, BPF_RSH, R0, 16);
+	asm_extend(code, R0, 24, false);
+	asm_alu_constant(code, BPF_RSH, R1, 56);
+	asm_alu_constant(code, BPF_LSH, R1, 24);
+	asm_alu(code, BPF_OR, R0, R1);
+}
+
 static void emit_thread_pointer(struct emitter *emitter, struct label failed)
 {
 	struct bpf_environment *environment = emitter->generator->environment;
@@ -80,6 +91,8 @@ static void emit_thread_pointer(struct emitter *emitter, struct label failed)
 	asm_set(code, R2, sizeof(uint64_t));
 	emit_read(emitter, SPACE_KERNEL, FRAME_POINTER, SLOT_READ, failed);
 	asm_load(code, 8, R0, FRAME_POINTER, SLOT_READ);
+	if (emitter->arch->thread_pointer_is_segment)
+		emit_segment_base(code);
 }
 
 void emit_context(struct emitter *emitter, enum expr_context context, struct label failed)

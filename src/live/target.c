@@ -219,6 +219,8 @@ static void add_candidate(struct target *target, struct awaited *awaited, struct
 	FOR_EACH(known, &awaited->candidates)
 		if (modules_contain(known, module))
 			return;
+	if (target->processes.count && !module_peers(module)->count)
+		module_set_peers(module, target->processes.items[target->processes.count - 1]);
 	fstat(object_descriptor(module_object(module)), &status);
 	ARENA_PUSH(&target->arena, &list, module);
 	ARENA_PUSH(&target->arena, &awaited->candidates, list);
@@ -360,6 +362,9 @@ struct error *target_open(struct target *target, const struct target_options *op
 		TRY(add_process(target, options->pids[i]));
 	if (options->follows)
 		add_descendants(target);
+	FOR_EACH(process, &target->processes)
+		FOR_EACH(module, process)
+			module_set_peers(*module, *process);
 	return NULL;
 }
 

@@ -10,6 +10,7 @@ struct module {
 	const char *path;
 	const struct search_paths *search;
 	const char *process_root; /* may be NULL */
+	struct modules peers;
 	struct object *object;
 
 	bool is_sealed, has_sought_debug_file, has_opened_debuginfo;

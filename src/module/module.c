@@ -104,6 +104,16 @@ void module_add_companion(struct module *module, struct companion companion)
 	*slot = companion.object;
 }
 
+void module_set_peers(struct module *module, struct modules peers)
+{
+	module->peers = peers;
+}
+
+const struct modules *module_peers(const struct module *module)
+{
+	return &module->peers;
+}
+
 void module_close(struct module *module)
 {
 	if (!module)

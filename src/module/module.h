@@ -21,6 +21,10 @@ struct search_paths {
 
 struct module;
 
+struct modules {
+	VECTOR_OF(struct module *);
+};
+
 MUST_CHECK struct error *module_open(const char *path, const struct search_paths *search,
 				     struct module **module);
 
@@ -38,6 +42,10 @@ struct module *module_from_object(struct object *object, const char *path,
 
 /* Debug files and sources are sought under this too, first: /proc/PID/root, for a container. */
 void module_set_process_root(struct module *module, const char *root);
+
+/* The modules of a process that has it, or may load it. The vector's items must outlive it. */
+void module_set_peers(struct module *module, struct modules peers);
+const struct modules *module_peers(const struct module *module); /* empty unless they were set */
 
 void module_close(struct module *module);
 

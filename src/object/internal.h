@@ -31,6 +31,7 @@ struct object {
 	struct bytes build_id;
 	const char *interpreter, *soname;
 	struct strings needed, run_paths;
+	struct slots *slots; /* NULL until they are needed */
 };
 
 struct object_section *object_find_section(const struct object *object, const char *name);

@@ -5,8 +5,8 @@ sources += files(
   'notes.c',
   'object.c',
   'sections.c',
+  'slots.c',
   'spill.c',
   'stubs.c',
   'symbols.c',
-  'variable_slot.c',
 )

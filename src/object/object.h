@@ -97,6 +97,3 @@ struct bytes object_bytes_at(const struct object *object, uint64_t address);
 
 /* The link-time address that the word at an address points to, once the loader has relocated it. */
 uint64_t object_pointer_at(const struct object *object, uint64_t address);
-
-/* The slot in which the loader puts the address of a variable that may be in another module. */
-bool object_variable_slot(const struct object *object, const char *name, uint64_t *address);

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/table.h"
 #include "object/internal.h"
+#include "object/slots.h"
 
 struct stub {
 	uint64_t address;
@@ -82,24 +83,6 @@ static const struct stub_format {
 	{ &arch_arm, 12, 4, arm_slot },
 };
 
-/* Fills a table from the address of a slot to the name of what it holds. */
-static void name_slots(const struct object *object, const struct object_section *relocations,
-		       struct table *names)
-{
-	size_t link = relocations->header.sh_link;
-	GElf_Rela entry;
-	GElf_Sym symbol;
-
-	if (link >= object->sections.count || !(relocations->header.sh_flags & SHF_ALLOC))
-		return;
-	for (size_t i = 0; object_relocation(object, relocations, i, &entry); i++)
-		if (GELF_R_SYM(entry.r_info) &&
-		    gelf_getsym(object_table(object, link), (int)GELF_R_SYM(entry.r_info), &symbol))
-			*table_slot_number(names, entry.r_offset) =
-				elf_strptr(object->elf, object->sections.items[link].header.sh_link,
-					   symbol.st_name);
-}
-
 struct stub_search {
 	const struct stub_format *format;
 	uint64_t got;
@@ -134,17 +117,19 @@ static void read_stubs(const struct stub_search *search, const struct object_sec
 	}
 }
 
-void stubs_find(const struct object *object, struct arena *arena, struct symbol_list *symbols)
+void stubs_find(struct object *object, struct arena *arena, struct symbol_list *symbols)
 {
 	struct stub_search search = { .arena = arena, .symbols = symbols };
+	const struct slots *slots;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(formats); i++)
 		if (formats[i].arch == object->arch)
 			search.format = &formats[i];
 	if (!search.format || !object_dynamic_entry(object, DT_PLTGOT, &(size_t){ 0 }, &search.got))
 		return;
-	FOR_EACH(section, &object->sections)
-		name_slots(object, section, &search.names);
+	slots = object_slots(object);
+	FOR_EACH(slot, slots)
+		*table_slot_number(&search.names, slot->address) = (void *)slot->name;
 	FOR_EACH(section, &object->sections)
 		if (string_starts_with(section->name, ".plt"))
 			read_stubs(&search, section);

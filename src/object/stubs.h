@@ -5,4 +5,4 @@
 #include "object/symbols.h"
 
 /* Appends a symbol NAME@plt for each entry to a heap vector. The names are made in `arena`. */
-void stubs_find(const struct object *object, struct arena *arena, struct symbol_list *symbols);
+void stubs_find(struct object *object, struct arena *arena, struct symbol_list *symbols);

@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "resolve/abi.h"
+#include "resolve/marker_arguments.h"
 
 #define LEFT_BY_TAIL_CALL "the function left through a tail call that cannot be followed"
 
@@ -141,6 +142,20 @@ static void find_function(struct lowering *lowering, const char *name, struct op
 					 expr_address(lowering->builder, symbol->address));
 }
 
+/* To a program it is a macro, so its debug info has no such variable. */
+static bool find_errno(struct lowering *lowering, const char *name, struct operand *result)
+{
+	const struct expr *address;
+
+	if (strcmp(name, "errno") != 0 || lowering->space != SPACE_USER)
+		return false;
+	address = symbol_address(lowering->builder, &lowering->site, name);
+	*result = operand_memory(
+		lowering, type_integer(4, true),
+		address ?: expr_unavailable(lowering->builder, "no glibc is known to keep it"));
+	return true;
+}
+
 struct error *atom_find(struct lowering *lowering, const char *name, struct operand *result)
 {
 	struct name_source *names = lowering_names(lowering);
@@ -150,6 +165,8 @@ struct error *atom_find(struct lowering *lowering, const char *name, struct oper
 	/* `None` is a common enumerator, but a search of all units for the others would be wasted.
 	 */
 	if (result->type || (strcmp(name, "None") != 0 && find_keyword(lowering, name, result)))
+		return NULL;
+	if (find_errno(lowering, name, result))
 		return NULL;
 	if (names->find_global)
 		TRY(names->find_global(names, name, &variable));
@@ -272,6 +289,25 @@ static bool is_numbered(const char *name, const char *stem, uint64_t *number)
 	return digits > 0 && digits < 5 && !name[length + digits];
 }
 
+/* A marker tells only the size of an argument, so one of a word may be a pointer. */
+static struct error *marker_argument(struct lowering *lowering, const struct syntax *syntax,
+				     uint64_t position, struct operand *result)
+{
+	struct variables arguments = { 0 };
+	const struct type *type;
+
+	marker_arguments(lowering->builder, &lowering->site, &arguments);
+	if (position > arguments.count)
+		return error_at(syntax->span, "the marker %s has %zu argument%s",
+				lowering->site.marker->name, arguments.count,
+				arguments.count == 1 ? "" : "s");
+	*result = atom_variable(lowering, &arguments.items[position - 1]);
+	type = result->type;
+	result->is_untyped =
+		type->kind == TYPE_INTEGER && type->size == lowering->arch->address_size;
+	return NULL;
+}
+
 static struct error *argument_by_position(struct lowering *lowering, const struct syntax *syntax,
 					  uint64_t position, struct operand *result)
 {
@@ -283,6 +319,8 @@ static struct error *argument_by_position(struct lowering *lowering, const struc
 
 	if (position == 0)
 		return error_at(syntax->span, "arguments count from $arg1");
+	if (lowering->site.marker)
+		return marker_argument(lowering, syntax, position, result);
 	value = place_read(builder, abi_locate_word(&abi, position - 1),
 			   8 * lowering->arch->address_size, false);
 	if (lowering->site.is_clone || lowering->site.kind == SITE_INLINED_ENTRY)

@@ -6,6 +6,7 @@
 #include "resolve/dwarf_entry.h"
 #include "resolve/dwarf_function.h"
 #include "resolve/layout.h"
+#include "resolve/thread_local.h"
 #include "unwind/frame_address.h"
 
 static const struct dwarf_frame *frame_of(const struct code_point *point)
@@ -31,6 +32,11 @@ static const struct expr *entry_value(const struct code_point *point, const stru
 	if (frame->site->kind == SITE_ENTRY)
 		return frame->is_at_entry ? value : NULL;
 	return expr_entry(point->builder, value);
+}
+
+static const struct expr *thread_local(const struct code_point *point, uint64_t offset)
+{
+	return thread_local_at(point->builder, frame_of(point)->site->module, offset);
 }
 
 static bool find_functions(struct dwarf_frame *frame)
@@ -75,7 +81,8 @@ void dwarf_frame_open(struct dwarf_frame *frame, struct expr_builder *builder,
 			   .space = name_source_space(site),
 			   .address = site->address,
 			   .frame_address = frame_address,
-			   .entry_value = entry_value },
+			   .entry_value = entry_value,
+			   .thread_local = thread_local },
 		.site = site,
 		.types = module_types(site->module),
 	};

@@ -83,6 +83,20 @@ static const char *linkage_name(Dwarf_Die *die)
 	return name ? name : dwarf_diename(die);
 }
 
+/* For arm64, compilers give no thread-local a location. A static's symbol must be its own. */
+static bool is_unplaced_thread_local(struct dwarf_frame *frame, const struct location *location,
+				     const char *name)
+{
+	const struct symbol *symbol =
+		location->kind == LOCATION_NONE
+			? symbols_named(module_symbols(frame->site->module), name)
+			: NULL;
+	Dwarf_Die found;
+
+	return symbol && symbol->kind == SYMBOL_THREAD_LOCAL && !symbol->is_global &&
+	       debuginfo_find_variable(frame->point.debuginfo, name, NULL, &found) <= 1;
+}
+
 static struct variable describe_global(struct dwarf_frame *frame, Dwarf_Die *die)
 {
 	const struct code_point *point = &frame->point;
@@ -91,7 +105,8 @@ static struct variable describe_global(struct dwarf_frame *frame, Dwarf_Die *die
 	const char *name = linkage_name(die);
 	const struct expr *address;
 
-	if (!name || !die_flag(die, DW_AT_external) || location.kind == LOCATION_CONSTANT)
+	if (!name || location.kind == LOCATION_CONSTANT ||
+	    !(die_flag(die, DW_AT_external) || is_unplaced_thread_local(frame, &location, name)))
 		return variable;
 	address = symbol_address(point->builder, frame->site, name);
 	if (address && (location.kind == LOCATION_NONE || address->kind != EXPR_ADDRESS))

@@ -15,6 +15,8 @@ sources += files(
   'kernel_source.c',
   'layout.c',
   'lower.c',
+  'marker_arguments.c',
+  'marker_source.c',
   'matches.c',
   'name_source.c',
   'operand.c',
@@ -36,5 +38,6 @@ sources += files(
   'site_indirect.c',
   'site_lines.c',
   'string_match.c',
+  'thread_local.c',
   'variables.c',
 )

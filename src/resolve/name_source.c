@@ -1,8 +1,11 @@
 #include "resolve/name_source.h"
 
 #include "module/kernel_image.h"
+#include "object/slots.h"
 #include "resolve/dwarf_source.h"
 #include "resolve/kernel_source.h"
+#include "resolve/marker_source.h"
+#include "resolve/thread_local.h"
 
 struct missing_source {
 	struct name_source source;
@@ -20,6 +23,8 @@ static void explain_missing(struct name_source *self, UNUSED const char *name, U
 
 struct name_source *name_source_open(struct expr_builder *builder, const struct site *site)
 {
+	if (site->marker)
+		return marker_source_open(builder, site);
 	if (module_debuginfo(site->module))
 		return dwarf_source_open(builder, site);
 	if (module_kernel(site->module))
@@ -33,17 +38,18 @@ const struct expr *symbol_address(struct expr_builder *builder, const struct sit
 				  const char *name)
 {
 	const struct symbol *symbol = symbols_named(module_symbols(site->module), name);
-	const struct object *object = module_object(site->module);
-	uint64_t slot;
+	struct object *object = module_object(site->module);
+	const struct slot *slot = NULL;
 
-	/* A program that uses a library's variable makes a copy, which the library then uses too.
-	 */
-	if ((!symbol || (symbol->is_global && symbol->kind == SYMBOL_DATA)) &&
-	    object_variable_slot(object, name, &slot))
-		return expr_load(builder, name_source_space(site), expr_address(builder, slot),
+	/* A program that uses a library's variable makes a copy, which the library uses too. */
+	if (!symbol || (symbol->is_global && symbol->kind == SYMBOL_DATA))
+		slot = object_slot_named(object, SLOT_ADDRESS, name);
+	if (slot)
+		return expr_load(builder, name_source_space(site),
+				 expr_address(builder, slot->address),
 				 object_arch(object)->address_size);
 	if (!symbol || symbol->kind == SYMBOL_THREAD_LOCAL)
-		return NULL;
+		return thread_local_named(builder, site->module, name);
 	return expr_address(builder, symbol->address);
 }
 

@@ -167,10 +167,6 @@ struct blueprint {
 	const struct window *window; /* may be NULL */
 };
 
-struct modules {
-	VECTOR_OF(struct module *);
-};
-
 static inline bool modules_contain(const struct modules *modules, const struct module *module)
 {
 	FOR_EACH(listed, modules)

@@ -78,6 +78,18 @@ static struct named_captures lower_arguments(struct lowered *lowered,
 	return captures;
 }
 
+/* A marker that is given no arguments shows its own. */
+static struct named_captures lower_event_arguments(struct lowered *lowered)
+{
+	const struct probe_spec *spec = lowered->request->spec;
+	struct argument_spec all = { .kind = ARGUMENT_PARAMS, .span = spec->point.span };
+
+	if (lowered->request->site->marker && !spec->arguments.count && !spec->actions.count &&
+	    lowered->request->role == WINDOW_NONE)
+		return lower_arguments(lowered, &(struct argument_specs){ &all, 1, 1 });
+	return lower_arguments(lowered, &spec->arguments);
+}
+
 static bool same_schema(const struct schema *a, const struct schema *b)
 {
 	if (a->kind != b->kind || a->field_count != b->field_count ||
@@ -159,7 +171,7 @@ bool plan_lower(struct planner *planner, const struct plan_request *request, str
 		.lowering = lowering_create(&planner->builder, request->site, request->moment,
 					    &planner->options->values),
 	};
-	struct named_captures arguments = lower_arguments(&lowered, &spec->arguments);
+	struct named_captures arguments = lower_event_arguments(&lowered);
 	bool is_ready;
 
 	*plan = (struct plan){ .probe = request->probe,

@@ -1,0 +1,103 @@
+#include "object/slots.h"
+
+#include "base/cursor.h"
+#include "object/internal.h"
+
+static const struct relocation_types {
+	const struct arch *arch;
+	unsigned of_kind[SLOT_TLS_DESCRIPTOR + 1];
+} relocation_types[] = {
+	{ &arch_x86_64,
+	  { R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_IRELATIVE, R_X86_64_TPOFF64,
+	    R_X86_64_DTPMOD64, R_X86_64_TLSDESC } },
+	{ &arch_i386,
+	  { R_386_GLOB_DAT, R_386_JMP_SLOT, R_386_IRELATIVE, R_386_TLS_TPOFF, R_386_TLS_DTPMOD32,
+	    R_386_TLS_DESC } },
+	{ &arch_arm64,
+	  { R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_IRELATIVE, R_AARCH64_TLS_TPREL,
+	    R_AARCH64_TLS_DTPMOD, R_AARCH64_TLSDESC } },
+	{ &arch_arm,
+	  { R_ARM_GLOB_DAT, R_ARM_JUMP_SLOT, R_ARM_IRELATIVE, R_ARM_TLS_TPOFF32, R_ARM_TLS_DTPMOD32,
+	    R_ARM_TLS_DESC } },
+};
+
+/* Without RELA, the addend is in the word that will be overwritten. */
+static int64_t stored_addend(const struct object *object, const struct slot *slot)
+{
+	unsigned size = object->arch->address_size;
+	uint64_t address = slot->address + (slot->kind == SLOT_TLS_DESCRIPTOR ? size : 0);
+	struct cursor word =
+		cursor_over(object_bytes_at(object, address), object_is_big_endian(object));
+
+	if (slot->kind == SLOT_ADDRESS || slot->kind == SLOT_CALL || slot->kind == SLOT_TLS_MODULE)
+		return 0;
+	return cursor_signed(&word, size);
+}
+
+static void add_slot(struct object *object, const struct object_section *table,
+		     const GElf_Rela *entry, enum slot_kind kind)
+{
+	struct slot slot = { .kind = kind, .address = entry->r_offset, .is_defined = true };
+	size_t link = table->header.sh_link;
+	GElf_Sym symbol = { 0 };
+
+	if (GELF_R_SYM(entry->r_info)) {
+		if (link >= object->sections.count ||
+		    !gelf_getsym(object_table(object, link), (int)GELF_R_SYM(entry->r_info),
+				 &symbol))
+			return;
+		slot.is_defined = symbol.st_shndx != SHN_UNDEF;
+		slot.name = elf_strptr(object->elf, object->sections.items[link].header.sh_link,
+				       symbol.st_name);
+		if (!slot.name)
+			return;
+	}
+	slot.addend =
+		table->header.sh_type == SHT_REL ? stored_addend(object, &slot) : entry->r_addend;
+	slot.value = symbol.st_value + (uint64_t)slot.addend;
+	ARENA_PUSH(&object->arena, object->slots, slot);
+}
+
+static void add_slots(struct object *object, const struct object_section *table,
+		      const struct relocation_types *types)
+{
+	GElf_Rela entry;
+
+	for (size_t i = 0; object_relocation(object, table, i, &entry); i++)
+		for (size_t kind = 0; kind < ARRAY_LENGTH(types->of_kind); kind++)
+			if (GELF_R_TYPE(entry.r_info) == types->of_kind[kind])
+				add_slot(object, table, &entry, kind);
+}
+
+const struct slots *object_slots(struct object *object)
+{
+	if (object->slots)
+		return object->slots;
+	object->slots = ARENA_NEW(&object->arena, struct slots);
+	for (size_t i = 0; i < ARRAY_LENGTH(relocation_types); i++)
+		FOR_EACH(table, &object->sections)
+			if (relocation_types[i].arch == object->arch &&
+			    (table->header.sh_flags & SHF_ALLOC))
+				add_slots(object, table, &relocation_types[i]);
+	return object->slots;
+}
+
+const struct slot *object_slot_named(struct object *object, enum slot_kind kind, const char *name)
+{
+	const struct slots *slots = object_slots(object);
+
+	FOR_EACH(slot, slots)
+		if (slot->kind == kind && slot->name && strcmp(slot->name, name) == 0)
+			return slot;
+	return NULL;
+}
+
+const struct slot *object_slot_at(struct object *object, uint64_t address)
+{
+	const struct slots *slots = object_slots(object);
+
+	FOR_EACH(slot, slots)
+		if (slot->address == address)
+			return slot;
+	return NULL;
+}
