@@ -83,6 +83,30 @@ static const struct stub_format {
 	{ &arch_arm, 12, 4, arm_slot },
 };
 
+static const struct stub_format *format_of(const struct object *object)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(formats); i++)
+		if (formats[i].arch == object->arch)
+			return &formats[i];
+	return NULL;
+}
+
+uint64_t stub_slot_at(const struct object *object, uint64_t address)
+{
+	const struct stub_format *format = format_of(object);
+	struct bytes code = object_bytes_at(object, address);
+	struct stub stub = { .address = address };
+	const char *section;
+	struct range range;
+
+	if (!format || !object_section_at(object, address, &section, &range) ||
+	    !(string_starts_with(section, ".plt") || strcmp(section, ".iplt") == 0))
+		return 0;
+	stub.code = cursor_over((struct bytes){ code.data, MIN(code.size, format->size) }, false);
+	object_dynamic_entry(object, DT_PLTGOT, &(size_t){ 0 }, &stub.got);
+	return format->slot(stub);
+}
+
 struct stub_search {
 	const struct stub_format *format;
 	uint64_t got;
@@ -119,12 +143,11 @@ static void read_stubs(const struct stub_search *search, const struct object_sec
 
 void stubs_find(struct object *object, struct arena *arena, struct symbol_list *symbols)
 {
-	struct stub_search search = { .arena = arena, .symbols = symbols };
+	struct stub_search search = { .format = format_of(object),
+				      .arena = arena,
+				      .symbols = symbols };
 	const struct slots *slots;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(formats); i++)
-		if (formats[i].arch == object->arch)
-			search.format = &formats[i];
 	if (!search.format || !object_dynamic_entry(object, DT_PLTGOT, &(size_t){ 0 }, &search.got))
 		return;
 	slots = object_slots(object);

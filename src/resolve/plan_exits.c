@@ -1,7 +1,8 @@
 /* Follows a call to wherever it can end: its own returns, and those of what it tail-calls. */
 #include "resolve/planner.h"
 
-#include "base/memory.h"
+#include "object/slots.h"
+#include "object/stubs.h"
 
 /* How many functions one call is followed into. A jump to any more is reported where it is. */
 enum {
@@ -68,45 +69,52 @@ static void lose_sight(struct follower *follower, const struct followed *in,
 				.loses_sight = true });
 }
 
-/* The function that the loader binds `name` to, in a process that has `caller`. */
-static const struct function *find_import(struct planner *planner, struct module *caller,
-					  const char *name, uint64_t *address)
+/* The definition that the loader binds a name to, and in `module`, whose it is. */
+static const struct symbol *find_import(struct module **module, const char *name)
 {
-	struct module_lists lists = { 0 };
+	const struct modules *peers = module_peers(*module);
 
-	error_free(planner->finder->find(planner->finder, NULL, &lists));
-	FOR_EACH(list, &lists) {
-		if (!modules_contain(list, caller))
-			continue;
-		FOR_EACH(module, list) {
-			const struct symbol *symbol = symbols_named(module_symbols(*module), name);
+	for (size_t i = 0; i <= peers->count; i++) {
+		struct module *owner = i < peers->count ? peers->items[i] : *module;
+		const struct symbol *symbol = symbols_named(module_symbols(owner), name);
 
-			if (!symbol || !(symbol->is_global || symbol->is_weak))
-				continue;
-			*address = symbol->address;
-			return symbol->kind == SYMBOL_FUNCTION
-				       ? planner_function_at(planner, *module, *address)
-				       : NULL;
+		if (symbol && (symbol->is_global || symbol->is_weak)) {
+			*module = owner;
+			return symbol;
 		}
 	}
 	return NULL;
 }
 
-/* The function that a jump lands in, and the address in it; NULL if that cannot be known. */
-static const struct function *landing(struct planner *planner, struct module *module,
-				      const struct transfer *jump, uint64_t *address)
+/* The slot that a jump goes through, itself or by way of the PLT; NULL if there is none. */
+static const struct slot *slot_of_jump(struct object *object, const struct transfer *jump)
 {
-	const struct symbol *stub;
-	AUTO_FREE char *name = NULL;
+	const struct expr *destination = jump->destination;
+	uint64_t address = jump->target ? stub_slot_at(object, jump->target) : 0;
 
-	*address = jump->target;
-	if (jump->kind == TRANSFER_JUMP)
-		return planner_function_at(planner, module, *address);
-	stub = jump->target ? symbols_at(module_symbols(module), jump->target) : NULL;
-	if (!stub || !stub->is_stub)
-		return NULL;
-	name = string_format("%.*s", (int)strcspn(stub->name, "@"), stub->name);
-	return find_import(planner, module, name, address);
+	if (!address && destination && destination->kind == EXPR_LOAD &&
+	    destination->operands[0]->kind == EXPR_ADDRESS)
+		address = destination->operands[0]->constant;
+	return address ? object_slot_at(object, address) : NULL;
+}
+
+/* Every place where a jump can land: one, or an IFUNC's choices. None if that cannot be known. */
+static struct sites landings(struct arena *arena, struct module *module,
+			     const struct transfer *jump)
+{
+	const struct slot *slot = slot_of_jump(module_object(module), jump);
+	const struct symbol *symbol = slot && slot->name ? find_import(&module, slot->name) : NULL;
+	struct sites sites = { 0 };
+
+	if (slot && slot->kind == SLOT_CHOICE)
+		site_implementations(arena, module, slot->value, &sites);
+	else if (symbol && symbol->kind == SYMBOL_INDIRECT_FUNCTION)
+		site_implementations(arena, module, symbol->address, &sites);
+	else if (symbol ? symbol->kind == SYMBOL_FUNCTION : !slot && jump->kind == TRANSFER_JUMP)
+		ARENA_PUSH(arena, &sites,
+			   (struct site){ .module = module,
+					  .address = symbol ? symbol->address : jump->target });
+	return sites;
 }
 
 static bool has_known_exits(struct planner *planner, const struct function *function)
@@ -116,43 +124,70 @@ static bool has_known_exits(struct planner *planner, const struct function *func
 	return function->code && succeeded(code_exits(function->code, &planner->builder, &exits));
 }
 
-static struct followed *followed_into(struct follower *follower, const struct function *function,
-				      unsigned depth)
+static struct followed *find_followed(struct follower *follower, const struct function *function)
 {
 	FOR_EACH(followed, &follower->functions)
 		if (followed->function == function)
 			return followed;
-	if (follower->functions.count == FOLLOWED_LIMIT ||
-	    !has_known_exits(follower->planner, function))
-		return NULL;
-	return ARENA_PUSH(follower->planner->arena, &follower->functions,
-			  (struct followed){ .function = function, .depth = depth });
+	return NULL;
+}
+
+static bool can_follow(struct follower *follower, const struct sites *targets)
+{
+	size_t count = follower->functions.count;
+
+	FOR_EACH(target, targets) {
+		const struct function *function =
+			planner_function_at(follower->planner, target->module, target->address);
+		const struct followed *known = find_followed(follower, function);
+
+		/* A jump back to the probed function starts a new call, in this one's frame. */
+		if (known ? known->depth == 0 && target->address == function->extent.entry
+			  : !function || ++count > FOLLOWED_LIMIT ||
+				    !has_known_exits(follower->planner, function))
+			return false;
+	}
+	return targets->count > 0;
+}
+
+/* Whether the target is the start of a function. */
+static bool follow_into(struct follower *follower, const struct site *target, unsigned depth)
+{
+	const struct function *function =
+		planner_function_at(follower->planner, target->module, target->address);
+	struct followed *next = find_followed(follower, function);
+
+	if (!next)
+		next = ARENA_PUSH(follower->planner->arena, &follower->functions,
+				  (struct followed){ .function = function, .depth = depth });
+	if (target->address != function->extent.entry)
+		return false;
+	if (!next->has_arrival)
+		add_step(follower, next,
+			 (struct step){ .kind = STEP_ARRIVE,
+					.address = target->address,
+					.once_per_call = true });
+	next->has_arrival = true;
+	return true;
 }
 
 static void follow_jump(struct follower *follower, const struct followed *in,
 			const struct transfer *jump)
 {
-	uint64_t address;
-	const struct function *target =
-		landing(follower->planner, in->function->module, jump, &address);
-	struct followed *next = target ? followed_into(follower, target, in->depth + 1) : NULL;
-	bool is_call = next && address == target->extent.entry;
+	struct sites targets = landings(follower->planner->arena, in->function->module, jump);
+	bool is_call = false;
 
-	/* A jump back to the probed function starts a new call, which takes this one's frame. */
-	if (!next || (is_call && next->depth == 0)) {
+	if (!can_follow(follower, &targets)) {
 		lose_sight(follower, in, jump);
 		return;
 	}
-	if (!is_call)
-		return;
-	add_step(follower, in,
-		 (struct step){
-			 .kind = STEP_JUMP, .address = jump->address, .guard = jump->condition });
-	if (!next->has_arrival)
-		add_step(follower, next,
-			 (struct step){
-				 .kind = STEP_ARRIVE, .address = address, .once_per_call = true });
-	next->has_arrival = true;
+	FOR_EACH(target, &targets)
+		is_call |= follow_into(follower, target, in->depth + 1);
+	if (is_call)
+		add_step(follower, in,
+			 (struct step){ .kind = STEP_JUMP,
+					.address = jump->address,
+					.guard = jump->condition });
 }
 
 /*

@@ -63,6 +63,10 @@ MUST_CHECK struct error *sites_find(struct arena *arena, struct module *module,
 MUST_CHECK struct error *sites_explain_none(struct module *const *modules, size_t module_count,
 					    const struct point_spec *point);
 
+/* Appends all that an IFUNC's resolver can choose; nothing if some of that cannot be probed. */
+void site_implementations(struct arena *arena, struct module *module, uint64_t resolver,
+			  struct sites *sites);
+
 /* The out-of-line function around a site. */
 struct function_extent {
 	uint64_t entry;

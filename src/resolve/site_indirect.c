@@ -30,8 +30,10 @@ static void warn_of_vdso(struct site_search *search, const char *name, uint64_t 
 		cursor_over(object_bytes_at(module_object(search->module), address), false);
 	const char *wanted = cursor_string(&text);
 
-	if (!search->point->has_wildcards &&
-	    (string_starts_with(wanted, "__vdso_") || string_starts_with(wanted, "__kernel_")))
+	if (!string_starts_with(wanted, "__vdso_") && !string_starts_with(wanted, "__kernel_"))
+		return;
+	search->has_met_vdso = true;
+	if (!search->point->has_wildcards)
 		notice(module_notifier(search->module), NOTICE_WARNING,
 		       "calls of %s normally go straight to the kernel's vdso, where no probe can "
 		       "see them",
@@ -84,4 +86,18 @@ struct error *add_implementations(struct site_search *search, const struct match
 				   "resolver does not show from which functions",
 				   resolver->name, module_path(search->module)),
 			  "probe the implementation by its own name");
+}
+
+void site_implementations(struct arena *arena, struct module *module, uint64_t resolver,
+			  struct sites *sites)
+{
+	/* As for a wildcard, nothing is said of what cannot be found. */
+	struct site_search search = { arena, module, &(struct point_spec){ .has_wildcards = true },
+				      .options = &(struct site_options){ 0 } };
+
+	error_free(add_implementations(&search, &(struct match){ .address = resolver }));
+	FOR_EACH(site, &search.found)
+		if (!search.has_met_vdso)
+			ARENA_PUSH(arena, sites, *site);
+	vector_free(&search.found);
 }

@@ -11,6 +11,7 @@ struct site_search {
 	const struct point_spec *point;
 	const struct site_options *options;
 	struct sites found; /* on the heap */
+	bool has_met_vdso;  /* as the choice of an IFUNC */
 };
 
 /* Adds the site, with its module and what the symbols say of it. */

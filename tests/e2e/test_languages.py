@@ -10,15 +10,15 @@ from test_values import by_expression, by_name, named
 RUSTC, GO = "/usr/bin/rustc", "/usr/bin/go"
 
 
-def go_build(*flags):
-    source = harness.FIXTURES / "values/orders.go"
+def go_build(*flags, source="values/orders.go"):
+    source = harness.FIXTURES / source
 
     def make(output):
         harness.require_tool(GO)
         subprocess.run([GO, "build", *flags, "-o", output, source], check=True,
                        env={**os.environ, "GOCACHE": str(harness.CACHE / "go")})
 
-    return harness.cached((flags, source.read_bytes()), "orders", make)
+    return harness.cached((flags, source.read_bytes()), source.stem, make)
 
 
 class Language(harness.TestCase):
