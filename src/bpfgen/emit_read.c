@@ -52,7 +52,7 @@ void emit_read_string(struct emitter *emitter, enum address_space space, enum bp
 		      int64_t offset, uint32_t size, struct label failed)
 {
 	struct assembler *code = emitter->code;
-	struct label done = asm_label(code);
+	struct label done = asm_label(code), counted = asm_label(code);
 	uint32_t pages = may_fault_in(emitter, space) ? (size - 1) / STACK_CHUNK_SIZE + 2 : 0;
 
 	for (uint32_t page = 0;; page++) {
@@ -63,15 +63,19 @@ void emit_read_string(struct emitter *emitter, enum address_space space, enum bp
 						   : BPF_FUNC_probe_read_kernel_str);
 		if (page == pages)
 			break;
-		asm_jump_if_constant(code, BPF_JSGT, R0, 0, done);
+		asm_jump_if_constant(code, BPF_JSGE, R0, 0, done);
 		asm_pointer(code, R1, FRAME_POINTER, SLOT_READ);
 		asm_set(code, R2, 1);
 		asm_pointer(code, R3, KEPT, MIN(page * STACK_CHUNK_SIZE, size - 1));
 		asm_call(code, BPF_FUNC_copy_from_user);
 	}
-	emit_check_read(code, BPF_JSLE, failed);
+	emit_check_read(code, BPF_JSLT, failed);
 	asm_move(code, R0, R2);
 	asm_place(code, done);
+	/* Linux 6.1 gives 0 for an empty string in user memory, and not 1. */
+	asm_jump_if_constant(code, BPF_JNE, R0, 0, counted);
+	asm_set(code, R0, 1);
+	asm_place(code, counted);
 }
 
 /* The bytes that a load reads, as a prefetch of its own. */

@@ -100,7 +100,7 @@ static void real(const void *value, size_t size)
 """
 
 
-@machines.on(machines.HOST, machines.HOST_I386)
+@machines.on(machines.HOST, machines.HOST_I386, machines.X86_64_6_1)
 class Property(harness.TestCase):
     def test_three_evaluators_agree(self):
         harness.require(INTERPRETER.exists(), "`make test` builds the interpreter's driver")

@@ -65,6 +65,7 @@ EXPRESSIONS = {
     'all->full == "wxyz"': 1,
     'all->label ~ "a?[a-c]"': 1,
     'all->nothing == ""': 0,
+    'all->empty == ""': 1,
     'all->truth ? "yes" : "never"': "yes",
     "all->truth ? all->text : all->wild": "hello",
     '$comm == "types"': 1,
@@ -166,6 +167,19 @@ class Architectures(Scenarios):
         for level in ("-O0", "-O2"):
             with self.subTest(level):
                 self.check_calls(self.machine.trace, build("calls.c", ("clang", (level,)), *target))
+
+
+@machines.on(machines.X86_64_6_1)
+class OldestKernel(Scenarios):
+    """Its verifier is the strictest, and these values make long programs."""
+
+    def test_types(self):
+        self.check_types(self.machine.trace, self.machine.build("values/types.c"))
+
+    def test_a_value_at_its_budget(self):
+        output = self.machine.trace("inspect crowd", command=self.machine.build("values/types.c"))
+        rows = output.values[0]["crowd"]["nodes"]["$truncated"]
+        self.assertEqual(rows[0]["$truncated"][0]["name"], "first")
 
 
 def build(source, variant=("gcc", ("-O2",)), *flags):
