@@ -20,6 +20,7 @@ enum {
 	STACK_COPY_LIMIT = 65528,
 	BUFFERED_FRACTION = 4, /* of a second */
 	RING_SIZE_MINIMUM = 512 << 10,
+	RING_SIZE_USUAL = 8 << 20, /* outlasts the reading of symbols at the first samples */
 	RING_SIZE_LIMIT = 32 << 20,
 	RINGS_SIZE_LIMIT = 256 << 20,
 	PERF_INDEX_NONE = 63,
@@ -50,7 +51,9 @@ static size_t ring_size(uint64_t asked, uint64_t bytes_per_second)
 {
 	uint64_t cpu_count = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 	uint64_t affordable = MIN(RINGS_SIZE_LIMIT / cpu_count, RING_SIZE_LIMIT);
-	uint64_t wanted = asked ?: MIN(bytes_per_second / BUFFERED_FRACTION, affordable);
+	uint64_t wanted = asked
+				  ?: MIN(MAX(bytes_per_second / BUFFERED_FRACTION, RING_SIZE_USUAL),
+					 affordable);
 	size_t size = RING_SIZE_MINIMUM;
 
 	while (size < wanted)

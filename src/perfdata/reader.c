@@ -17,6 +17,9 @@
 
 enum {
 	PAYLOAD_LIMIT = 256 * 1024 * 1024,
+	/* Of a file, this much is held back beyond what its rounds demand. */
+	SPARE_ROUNDS = 256,
+	SPARE_BYTES = 2 * 1024 * 1024,
 	PROGRESS_STEP = 64 * 1024 * 1024,
 };
 
@@ -36,7 +39,8 @@ struct perf_reader {
 	ZSTD_inBuffer compressed;
 
 	struct order order;
-	uint64_t round_time; /* the latest time in the rounds that have ended */
+	uint64_t round_times[SPARE_ROUNDS]; /* a ring: the latest time at the end of each */
+	uint64_t rounds_ended, rounds_delivered;
 	uint64_t delivered_time, late_count;
 	uint64_t next_progress;
 	const char *damage; /* why reading stopped early */
@@ -137,14 +141,20 @@ static struct error *take_timed_record(struct perf_reader *reader, const struct 
 
 /*
  * In a round the recorder visits every ring once. A ring that it had already passed may still hold
- * something older than what it found in a later one, but not once the next round has ended.
+ * something older than what it found in a later one, but seldom once the next round has ended.
+ * Nobody waits for a file's events, so there more rounds are held while that costs little.
  */
 static struct error *end_round(struct perf_reader *reader)
 {
-	uint64_t safe_time = reader->round_time;
-
-	reader->round_time = reader->order.latest_time;
-	return deliver_until(reader, safe_time);
+	reader->round_times[reader->rounds_ended++ % SPARE_ROUNDS] = reader->order.latest_time;
+	for (uint64_t held; (held = reader->rounds_ended - reader->rounds_delivered) > 1;) {
+		if (reader->source.is_seekable && held < SPARE_ROUNDS &&
+		    reader->pool.resident <= SPARE_BYTES)
+			break;
+		TRY(deliver_until(reader,
+				  reader->round_times[reader->rounds_delivered++ % SPARE_ROUNDS]));
+	}
+	return NULL;
 }
 
 /* Passes `size` bytes, which may be more than a block, and appends them to `copy` if it is set. */

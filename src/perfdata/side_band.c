@@ -58,6 +58,14 @@ void side_band_name_thread(struct side_band *side_band, const struct event *even
 	end_with_trailer(out, start, event);
 }
 
+/* The kernel's mapping is named after the symbol that it starts at, and its file is not. */
+static const char *file_name_of(const struct mapping *mapping)
+{
+	static const char kernel[] = "[kernel.kallsyms]";
+
+	return string_starts_with(mapping->path, kernel) ? kernel : mapping->path;
+}
+
 static void write_mapping(struct side_band *side_band, const struct event *event, int32_t pid,
 			  const struct mapping *mapping)
 {
@@ -81,8 +89,8 @@ static void write_mapping(struct side_band *side_band, const struct event *event
 	emit_string(out, mapping->path);
 	end_with_trailer(out, start, event);
 	if (id_size)
-		container_add_build_id(side_band->container, mapping->path, mapping->build_id,
-				       is_kernel);
+		container_add_build_id(side_band->container, file_name_of(mapping),
+				       mapping->build_id, is_kernel);
 }
 
 static bool is_same(const struct mapping *a, const struct mapping *b)

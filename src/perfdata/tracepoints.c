@@ -244,7 +244,8 @@ static bool holds_fields(const struct format *format, const struct tep_format_fi
 	return true;
 }
 
-const char *tracepoint_describe(const struct tracepoint *tracepoint, struct bytes raw)
+const char *tracepoint_describe(const struct tracepoint *tracepoint, struct bytes raw,
+				struct kernel_namer *namer)
 {
 	struct format *format = CONTAINER_OF(tracepoint, struct format, tracepoint);
 	struct tep_event *event = format->parsed.event;
@@ -255,5 +256,5 @@ const char *tracepoint_describe(const struct tracepoint *tracepoint, struct byte
 	if (!format->wording || !raw.size || !holds_fields(format, event->format.fields, raw) ||
 	    !holds_fields(format, event->format.common_fields, raw))
 		return NULL;
-	return wording_apply(format->wording, raw);
+	return wording_apply(format->wording, raw, namer);
 }

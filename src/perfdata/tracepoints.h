@@ -6,6 +6,13 @@
 
 struct tracepoints;
 
+/* Names the addresses that a format prints as functions. */
+struct kernel_namer {
+	/* The function that holds *address, which it sets to that function's start; NULL if none.
+	 */
+	const char *(*name)(struct kernel_namer *self, uint64_t *address);
+};
+
 struct tracepoint {
 	const char *name;	    /* "sched:sched_switch" */
 	const struct field *fields; /* without the common ones */
@@ -29,4 +36,5 @@ const struct value *tracepoint_decode(const struct tracepoint *tracepoint, struc
  * The fields as the kernel would print them, until the next call; NULL where the format's own
  * wording cannot be followed safely.
  */
-const char *tracepoint_describe(const struct tracepoint *tracepoint, struct bytes raw);
+const char *tracepoint_describe(const struct tracepoint *tracepoint, struct bytes raw,
+				struct kernel_namer *namer);

@@ -20,6 +20,7 @@ enum {
 struct wording {
 	struct tep_event *event;
 	VECTOR(struct tep_format_field *) lengths; /* the fields that say how much to print */
+	struct kernel_namer *namer;
 	uint8_t *buffer;
 	struct trace_seq text;
 };
@@ -167,6 +168,16 @@ static bool can_be_followed(struct wording *wording)
 	return true;
 }
 
+static char *name_function(void *closure, unsigned long long *address, UNUSED char **module)
+{
+	struct kernel_namer *namer = ((struct wording *)closure)->namer;
+	uint64_t start = *address;
+	const char *name = namer->name(namer, &start);
+
+	*address = start;
+	return (char *)name;
+}
+
 struct wording *wording_create(struct tep_event *event, const struct traced_kernel *kernel)
 {
 	struct wording *wording = NEW(struct wording);
@@ -177,6 +188,7 @@ struct wording *wording_create(struct tep_event *event, const struct traced_kern
 		wording_destroy(wording);
 		return NULL;
 	}
+	tep_set_function_resolver(event->tep, name_function, wording);
 	wording->buffer = memory_allocate(BUFFER_SIZE, 1);
 	if (kernel->strings && strstr(event->print_fmt.format, "%s"))
 		tep_parse_printk_formats(event->tep, kernel->strings);
@@ -204,11 +216,12 @@ static bool has_sound_lengths(const struct wording *wording, size_t size)
 	return true;
 }
 
-const char *wording_apply(struct wording *wording, struct bytes raw)
+const char *wording_apply(struct wording *wording, struct bytes raw, struct kernel_namer *namer)
 {
 	struct tep_record record = { .data = wording->buffer, .size = (int)raw.size };
 	bool is_sound;
 
+	wording->namer = namer;
 	memcpy(wording->buffer, raw.data, raw.size);
 	is_sound = has_sound_lengths(wording, raw.size) &&
 		   tep_data_type(wording->event->tep, &record) == wording->event->id;

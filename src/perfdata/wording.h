@@ -6,7 +6,7 @@
 
 #include <event-parse.h>
 
-#include "base/arena.h"
+#include "perfdata/tracepoints.h"
 
 /* A parser that knows one format. tep_free() frees it, and `event` with it. */
 struct parsed_format {
@@ -35,4 +35,4 @@ void wording_destroy(struct wording *wording);
  * Every field must lie within `raw`. The text is valid until the next call; NULL if a field that
  * serves as a length is larger than the record.
  */
-const char *wording_apply(struct wording *wording, struct bytes raw);
+const char *wording_apply(struct wording *wording, struct bytes raw, struct kernel_namer *namer);

@@ -18,6 +18,7 @@
 
 struct replay {
 	struct perf_consumer consumer;
+	struct kernel_namer namer;
 	struct arena arena, scratch;
 	const char *name;
 	int own_descriptor;
@@ -91,6 +92,17 @@ static void follow_header(struct replay *replay)
 	}
 }
 
+static const char *name_in_kernel(struct kernel_namer *namer, uint64_t *address)
+{
+	struct replay *replay = CONTAINER_OF(namer, struct replay, namer);
+	struct perf_record record = { .misc = PERF_RECORD_MISC_KERNEL, .sample.address = *address };
+	const struct stack *stack = sample_locate(&replay->unwinder, &record, NULL);
+	const struct frame *host = stack->frames[stack->count - 1];
+
+	*address -= host->offset;
+	return host->function;
+}
+
 static void decode_sample(struct replay *replay, const struct recorded_event *source,
 			  const struct perf_record *record, struct event *event,
 			  struct recorded *recorded)
@@ -101,7 +113,8 @@ static void decode_sample(struct replay *replay, const struct recorded_event *so
 	event->schema = &type->schema;
 	event->values = event_type_decode(type, &replay->scratch, record->sample.raw);
 	if (type->tracepoint && replay->options->describe)
-		recorded->description = tracepoint_describe(type->tracepoint, record->sample.raw);
+		recorded->description =
+			tracepoint_describe(type->tracepoint, record->sample.raw, &replay->namer);
 	if (recorded->has_call_chain)
 		event->stack = sample_unwind(&replay->unwinder, &source->attribute, record, kernel);
 	else if (source->attribute.sample_type & PERF_SAMPLE_IP)
@@ -344,6 +357,7 @@ struct error *replay_run(struct replay *replay, const struct replay_options *opt
 			 struct sink *sink)
 {
 	replay->consumer = (struct perf_consumer){ take_record, take_note, flush_sink };
+	replay->namer.name = name_in_kernel;
 	replay->options = options;
 	replay->threads.tracker = replay->unwinder.tracker = options->tracker;
 	replay->sink = sink;

@@ -60,8 +60,7 @@ class Ctf(ConvertCase):
     def test_many_cpus_packets_and_an_event_out_of_order(self):
         recording = perf_data.with_samples([])
         recording.add(*(recording.sample(10 + i, cpu=i % 4096) for i in range(12000)),
-                      recording.end_of_round(), recording.end_of_round(),
-                      recording.sample(5, cpu=9))
+                      recording.end_of_round() * 1000, recording.sample(5, cpu=9))
         text = babeltrace(self.convert(recording, "--to-ctf"), "--clock-cycles")
         self.assertEqual([(int(time), int(cpu)) for time, cpu in
                           re.findall(r"^\[(\d+)\].* cpu_id = (\d+)", text, re.M)],

@@ -110,8 +110,10 @@ class Order(ReaderCase):
 
     def test_an_event_that_comes_too_late_is_kept_and_said(self):
         recording = with_samples([5])
-        recording.add(recording.end_of_round(), recording.end_of_round(), recording.sample(1))
-        self.assertTimes(self.read(recording.as_file()), [5, 1], "too late")
+        recording.add(recording.end_of_round() * 2, recording.sample(4))
+        self.assertTimes(self.read(recording.as_file()), [4, 5])
+        recording.add(recording.end_of_round() * 1000, recording.sample(1))
+        self.assertTimes(self.read(recording.as_file()), [4, 5, 1], "too late")
 
     def test_names_follow_forks_and_renames_in_time_order(self):
         r = with_samples([])

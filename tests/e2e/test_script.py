@@ -2,8 +2,10 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import harness
+import machines
 import perf_data
 
 
@@ -70,6 +72,20 @@ class LikePerf(harness.TestCase):
         path.write_bytes(recording.as_file())
         self.assertEqual(script(path),
                          "             app     7 [003]     3.000001: test:hit: n=26 (1a)\n")
+
+
+@machines.on(machines.X86_64_6_1)
+class KernelTracepoints(harness.TestCase):
+    def test_each_is_worded_as_perf_words_it(self):
+        harness.require_tool("perf")
+        perf = Path("/usr/bin/perf")
+        events = "sched:*,timer:*,irq:*,kmem:kmalloc,signal:*,raw_syscalls:*,task:*,filemap:*"
+        shown = self.machine.shell(
+            f"{perf} record -q -N -a -e '{events}' -- sleep 0.05 && {perf} script && echo ==== "
+            "&& $DWARFTAP script", files=[perf])
+        theirs, ours = (sorted(text.splitlines()) for text in shown.stdout.split("====\n"))
+        self.assertRegex(shown.stdout, "function=hrtimer_wakeup")
+        self.assertEqual(ours, theirs)
 
 
 class Selection(harness.TestCase):
