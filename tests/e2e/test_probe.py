@@ -134,6 +134,14 @@ class Host(harness.TestCase):
                             f"probe -n -x orders -d {GROUP}:a {adding('b=ship')}; ours")
         self.assertEqual(re.findall(r"/(\w+) ", result.stdout), ["a"])
 
+    def test_a_marker_with_its_arguments_and_semaphore(self):
+        program = harness.build("probe/markers.c")
+        (line,) = define("-x", program, "-D", "%sdt_shop:sold")
+        self.assertRegex(line, r"^p:sdt_shop/sold \S+:0x\w+\(0x\w+\) arg1=")
+        result = in_tracefs(machines.HOST, f"""
+            cp {program} shop; probe -x shop {adding('a=%shop:sold')}; record ./shop""")
+        self.assertEqual(events(result.stdout), [("a", {"arg1": "-5", "arg2": "250", "arg3": "7"})])
+
     def test_a_path_with_a_space(self):
         result = self.shell(f"mv orders 'my #1'; probe -x 'my #1' {adding('a=ship count')}\n"
                             "record './my #1'")
