@@ -124,9 +124,16 @@ static const char *file_of(struct debuginfo *debuginfo, Dwarf_Die *die, unsigned
 
 struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_Die *die)
 {
-	return (struct source_position){ file_of(debuginfo, die, DW_AT_decl_file),
-					 number_of(die, DW_AT_decl_line),
-					 number_of(die, DW_AT_decl_column) };
+	struct source_position position = { file_of(debuginfo, die, DW_AT_decl_file),
+					    number_of(die, DW_AT_decl_line),
+					    number_of(die, DW_AT_decl_column) };
+	uint64_t entry;
+
+	/* Go 1.19 gives a function no line, but its first instruction has the right one. */
+	if (!position.line && debuginfo_unit_of(debuginfo, die)->language == DW_LANG_Go &&
+	    dwarf_tag(die) == DW_TAG_subprogram && debuginfo_entry(debuginfo, die, &entry))
+		debuginfo_position_at(debuginfo, entry, &position);
+	return position;
 }
 
 struct source_position debuginfo_called_at(struct debuginfo *debuginfo, Dwarf_Die *die)
@@ -215,6 +222,10 @@ void debuginfo_frames_of(struct debuginfo *debuginfo, const struct source_point 
 	     i < table->rows.count && table->rows.items[i].address == point->address; i++)
 		if (table->rows.items[i].view == point->view && !table->rows.items[i].ends_sequence)
 			position = position_of(table, &table->rows.items[i]);
+	/* The line only calls a function, whose inlined code is what the table describes. */
+	if (point->line && point->line != position.line)
+		position = (struct source_position){ debuginfo_declared_at(debuginfo, &scope).file,
+						     point->line, 0 };
 	frames->count = 0;
 	debuginfo_scopes_of(debuginfo, &scope, &scopes);
 	add_frames(debuginfo, &scopes, position, frames);

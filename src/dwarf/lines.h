@@ -76,6 +76,7 @@ struct source_point {
 	uint64_t address;
 	uint64_t scope; /* a function or an inlined copy, for debuginfo_die(); 0 if unknown */
 	unsigned view;
+	unsigned line; /* 0 for whichever the line table has there */
 };
 
 /* The same for a place in the source. */

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/memory.h"
+#include "dwarf/attributes.h"
 #include "dwarf/names.h"
 
 static void add_instance(struct body *body, Dwarf_Die *die)
@@ -23,23 +24,63 @@ static void add_instance(struct body *body, Dwarf_Die *die)
 	ARENA_PUSH(&body->arena, &body->instances, instance);
 }
 
-static void read_rows(struct body *body)
+static void read_rows(struct body *body, bool takes_every_row)
 {
 	const struct line_table *table = body->table;
-	const char *producer =
-		debuginfo_unit_of(body->debuginfo, &body->instances.items[0].die)->producer;
 
+	body->rows.count = 0;
 	FOR_EACH(range, &body->instances.items[0].ranges) {
 		for (size_t i = line_table_seek(table, range->start);
 		     i < table->rows.count && table->rows.items[i].address < range->end; i++) {
 			const struct line_row *row = &table->rows.items[i];
 
-			if (row->is_statement && row->line)
+			if ((row->is_statement || takes_every_row) && row->line)
 				ARENA_PUSH(&body->arena, &body->rows, row);
 			body->marks_statements |= row->view > 0 && !row->is_statement;
 		}
 	}
-	body->marks_statements &= string_starts_with(producer, "GNU ");
+}
+
+/* A line that only calls an inlined function may have no row, or its first after that call. */
+static void add_call_rows(struct body *body)
+{
+	AUTO_VECTOR struct dies scopes = { 0 };
+
+	FOR_EACH(copy, &body->instances) {
+		uint64_t file, line;
+
+		if (!copy->entry || !die_number(&copy->die, DW_AT_call_file, &file) ||
+		    !die_number(&copy->die, DW_AT_call_line, &line) || !line)
+			continue;
+		debuginfo_scopes_of(body->debuginfo, &copy->die, &scopes);
+		for (size_t i = 1; i < scopes.count && !copy->caller; i++)
+			for (struct instance *outer = copy; die_is_function(&scopes.items[i]) &&
+							    !copy->caller &&
+							    outer-- > body->instances.items;)
+				copy->caller =
+					outer->die.addr == scopes.items[i].addr ? outer : NULL;
+		copy->call = (struct line_row){ .address = copy->entry,
+						.line = (uint32_t)line,
+						.file = (uint32_t)file };
+		if (copy->caller)
+			ARENA_PUSH(&body->arena, &body->rows, &copy->call);
+	}
+}
+
+static void find_statements(struct body *body)
+{
+	const char *producer =
+		debuginfo_unit_of(body->debuginfo, &body->instances.items[0].die)->producer;
+	bool is_unmarked;
+
+	read_rows(body, false);
+	/* In some of its clones gcc marks nothing but the opening line. */
+	is_unmarked = body->rows.count <= 1;
+	if (is_unmarked)
+		read_rows(body, true);
+	body->marks_statements &= !is_unmarked && string_starts_with(producer, "GNU ");
+	if (!body->marks_statements)
+		add_call_rows(body);
 }
 
 void body_free(struct body *body)
@@ -67,7 +108,7 @@ bool body_load(struct body *body, uint64_t address)
 	debuginfo_inlined_copies(body->debuginfo, &function, &copies);
 	FOR_EACH(copy, &copies)
 		add_instance(body, copy);
-	read_rows(body);
+	find_statements(body);
 	return true;
 }
 
@@ -146,11 +187,21 @@ static bool has_code_from_file(const struct body *body, const struct line_row *r
 	return line_table_file(body->table, last->file) == line_table_file(body->table, row->file);
 }
 
+static bool is_call_row(const struct body *body, const struct line_row *row)
+{
+	return (uintptr_t)row - (uintptr_t)body->instances.items <
+	       body->instances.count * sizeof(struct instance);
+}
+
 struct candidate body_candidate(const struct body *body, const struct line_row *row)
 {
 	struct candidate candidate = { .address = row->address, .row = row };
 	const struct instance *own = &body->instances.items[0], *innermost;
 
+	if (is_call_row(body, row))
+		return (struct candidate){ row->address, row,
+					   CONTAINER_OF(row, const struct instance, call)->caller,
+					   .is_certain = true };
 	if (row->address == own->entry && row->view == 0)
 		return (struct candidate){ row->address, row, own, .is_certain = true };
 	if (body->marks_statements)

@@ -20,6 +20,8 @@ struct instance {
 	unsigned entry_view;
 	bool has_entry; /* the compiler says where it is entered */
 	bool is_closure;
+	struct line_row call;	       /* made up, where the table marks no statements */
+	const struct instance *caller; /* likewise */
 };
 
 struct body {

@@ -1,11 +1,12 @@
 #include "resolve/passages.h"
 
 #include "base/path.h"
+#include "dwarf/names.h"
 #include "resolve/body.h"
 
-/* How far a function's first row may be from its name, past a list of parameters. */
+/* How far a function's nearest row may be from its name, or from a line that has none. */
 enum {
-	DECLARATION_LINES = 32
+	NEARBY_LINES = 32
 };
 
 static struct passage *passage_for(struct arena *arena, struct passages *passages,
@@ -43,19 +44,39 @@ static void add_line(struct arena *arena, struct passage *passage, unsigned line
 	passage->lines.items[index] = line;
 }
 
+bool passage_owns(const struct passage *passage, const struct body *body,
+		  const struct instance *instance)
+{
+	Dwarf_Die die;
+
+	if (!passage->function || !instance)
+		return !passage->function;
+	if (instance->declared.line)
+		return instance->declared.file == passage->file &&
+		       instance->declared.line == passage->first_line;
+	die = instance->die;
+	return strcmp(debuginfo_function_name(body->debuginfo, &die) ?: "", passage->function) == 0;
+}
+
+/* A copy that does not say where it is declared goes with another of its name that does. */
+static struct source_position declared_like(const struct passages *passages, const char *function)
+{
+	FOR_EACH(passage, passages)
+		if (strcmp(passage->function, function) == 0)
+			return (struct source_position){ passage->file, passage->first_line, 0 };
+	return (struct source_position){ 0 };
+}
+
 static void add_own_lines(struct arena *arena, const struct body *body, struct passage *passage)
 {
 	FOR_EACH(item, &body->rows) {
 		const struct line_row *row = *item;
-		const struct instance *owner;
 
 		if (row->line < passage->first_line ||
 		    line_table_file(body->table, row->file) != passage->file ||
 		    passage_has_line(passage, row->line))
 			continue;
-		owner = body_candidate(body, row).owner;
-		if (owner && owner->declared.file == passage->file &&
-		    owner->declared.line == passage->first_line)
+		if (passage_owns(passage, body, body_candidate(body, row).owner))
 			add_line(arena, passage, row->line);
 	}
 }
@@ -77,6 +98,8 @@ static void add_functions(struct arena *arena, struct module *module, const stru
 		if (!debuginfo_die(debuginfo, match->die, &die))
 			die = body.instances.items[0].die;
 		declared = debuginfo_declared_at(debuginfo, &die);
+		if (!declared.line)
+			declared = declared_like(passages, match->name);
 		if (!declared.file || !declared.line)
 			continue;
 		passage = passage_for(arena, passages,
@@ -108,6 +131,21 @@ static void add_declaration(struct arena *arena, struct module *module, uint64_t
 		add_line(arena, passage, declared.line);
 }
 
+/* A body knows of statements that the line table does not mark. */
+static void add_unmarked_lines(struct arena *arena, struct module *module, struct passage *passage)
+{
+	AUTO_BODY struct body body = { .module = module };
+	uint64_t last = UINT64_MAX;
+
+	FOR_EACH(address, &passage->functions) {
+		if (!body_load(&body, *address) || body.marks_statements ||
+		    body.instances.items[0].entry == last)
+			continue;
+		last = body.instances.items[0].entry;
+		add_own_lines(arena, &body, passage);
+	}
+}
+
 static void add_files(struct arena *arena, struct module *module, const char *tail,
 		      struct range lines, struct passages *passages)
 {
@@ -122,7 +160,7 @@ static void add_files(struct arena *arena, struct module *module, const char *ta
 		FOR_EACH(row, &table->rows) {
 			const char *file = line_table_file(table, row->file);
 
-			if (!row->is_statement || !row->line || !file)
+			if (!row->line || !file)
 				continue;
 			if (file != last_file)
 				passage = path_has_tail(file, tail)
@@ -133,15 +171,19 @@ static void add_files(struct arena *arena, struct module *module, const char *ta
 			last_file = file;
 			if (!passage)
 				continue;
-			add_line(arena, passage, row->line);
-			if (row->line < lines.start ||
-			    row->line - MIN(row->line, DECLARATION_LINES) >= lines.end)
+			if (row->is_statement)
+				add_line(arena, passage, row->line);
+			if (row->line + (uint64_t)NEARBY_LINES < lines.start ||
+			    row->line - MIN(row->line, NEARBY_LINES) >= lines.end)
 				continue;
 			ARENA_PUSH(arena, &passage->functions, row->address);
-			if (row->view == 0)
+			if (row->view == 0 && row->is_statement)
 				add_declaration(arena, module, row->address, passage);
 		}
 	}
+	FOR_EACH(passage, passages)
+		if (lines.end - lines.start > 1 || !passage_has_line(passage, lines.start))
+			add_unmarked_lines(arena, module, passage);
 }
 
 struct error *passages_find(struct arena *arena, struct module *module,

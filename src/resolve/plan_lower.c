@@ -177,7 +177,7 @@ bool plan_lower(struct planner *planner, const struct plan_request *request, str
 	*plan = (struct plan){ .probe = request->probe,
 			       .module = request->site->module,
 			       .point = { request->site->address, request->site->scope,
-					  request->site->view },
+					  request->site->view, request->site->line },
 			       .role = request->role };
 	if (spec->arguments.count || !spec->actions.count) {
 		plan->has_stack = planner->options->stacks;

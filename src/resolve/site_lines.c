@@ -28,12 +28,6 @@ static bool opens_second_part(struct body *body, const struct candidate *candida
 	return symbol && symbols_suffixes(symbols, symbol).is_part;
 }
 
-static bool belongs_to(const struct passage *passage, const struct instance *owner)
-{
-	return !passage->function || (owner && owner->declared.file == passage->file &&
-				      owner->declared.line == passage->first_line);
-}
-
 static void list_candidates(struct site_search *search, struct body *body,
 			    const struct passage *passage, unsigned line,
 			    struct candidates *candidates)
@@ -49,7 +43,7 @@ static void list_candidates(struct site_search *search, struct body *body,
 		    line_table_file(body->table, (*row)->file) != passage->file)
 			continue;
 		candidate = body_candidate(body, *row);
-		if (belongs_to(passage, candidate.owner) &&
+		if (passage_owns(passage, body, candidate.owner) &&
 		    !(is_declaration && candidate.owner == own) &&
 		    !(search->options->no_inlines && candidate.owner != own) &&
 		    !opens_second_part(body, &candidate))
@@ -73,15 +67,13 @@ static void add_line_in_body(struct site_search *search, struct body *body,
 		/* A function's opening line comes before its prologue, as its entry does. */
 		bool is_entry = candidate->address == own->entry && view == 0;
 
-		site_add(search,
-			 (struct site){ .kind = is_entry ? SITE_ENTRY : SITE_STATEMENT,
-					.address = candidate->address,
-					.function = passage->function
-							    ?: debuginfo_function_name(
-								       body->debuginfo, &owner),
-					.scope = body_scope(body, candidate),
-					.line = is_entry ? 0 : line,
-					.view = view });
+		site_add(search, (struct site){ .kind = is_entry ? SITE_ENTRY : SITE_STATEMENT,
+						.address = candidate->address,
+						.function = debuginfo_function_name(body->debuginfo,
+										    &owner),
+						.scope = body_scope(body, candidate),
+						.line = is_entry ? 0 : line,
+						.view = view });
 	}
 }
 

@@ -167,8 +167,8 @@ struct location *location_of_point(struct tracker *tracker, struct location *loc
 		return location;
 	own = (struct location **)table_slot(
 		&tracker->point_locations,
-		(uint64_t[]){ (uintptr_t)location, point->scope, point->view },
-		sizeof(uint64_t[3]));
+		(uint64_t[]){ (uintptr_t)location, point->scope, point->view, point->line },
+		sizeof(uint64_t[4]));
 	if (!*own) {
 		*own = arena_copy(arena_of(tracker), location, sizeof(*location));
 		(*own)->frames = NULL;

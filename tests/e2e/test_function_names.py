@@ -71,6 +71,7 @@ class FunctionNamesTest(harness.TestCase):
                     "app::Store::touch": [11, 12],
                     "app::largest": [13, 14],
                     "app::largest<long>": [14],
+                    "app::largest:2": 2,
                     "app::Box::open": [15],
                     "app::hidden": [16],
                     "app::Store::label": [17],
@@ -100,6 +101,7 @@ class FunctionNamesTest(harness.TestCase):
                     "names::store::Store::take": [2],
                     "names::store::sized": [3, 4],
                     "names::note": 4,
+                    "names::store::sized:1": 2,
                 })
         self.check_listed_names_paste_back(rust(), "*names::*", ["names::store::Store::put"])
         self.assertEqual(self.innermost_frame(rust(), "put"), "names::store::Store::put")
@@ -111,6 +113,8 @@ class FunctionNamesTest(harness.TestCase):
             "main.cold": [3],
             "main.Keep": [4, 5],
             "main.small": 1,
+            "main.Keep:1": [4, 5],
+            "main.main;*cold*": 1,
         })
         self.check_listed_names_paste_back(go(), "main.*", ["main.(*T).Get", "main.small"])
         self.assertEqual(self.innermost_frame(go(), "main.(*T).Get"), "main.(*T).Get")

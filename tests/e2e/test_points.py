@@ -85,6 +85,7 @@ class PointsTest(harness.TestCase):
             f"{line('loop line')} turn": [0, 1, 2],
             f"{line('macro line')} turn": [0, 1, 2],
             line("loop header"): 1,
+            line("in_header(base + 21)"): 1,
         })
 
     def test_each_turn_of_an_unrolled_loop(self):
@@ -105,7 +106,9 @@ class PointsTest(harness.TestCase):
             innermost = {(e["name"], e["stack"][0]["function"]) for e in output.events}
             self.assertEqual(innermost, {("in_header", "in_header"), ("unroll", "unroll"),
                                          ("line", "loop")}, build)
-            self.assertEqual(output.events[-1]["stack"][0]["line"], line_of(SOURCE, "macro line"))
+            for marker in ("macro line", "in_header(base + 21)"):
+                frame = trace("-g", line(marker), command=program(*build)).events[0]["stack"][0]
+                self.assertEqual(frame["line"], line_of(SOURCE, marker), build)
 
     def test_no_inlines(self):
         self.assertIn("--no-inlines", self.refusal("--no-inlines", "in_header"))
