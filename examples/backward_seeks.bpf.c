@@ -18,7 +18,7 @@ struct seek {
 	long from, to;
 };
 
-SEC("seek=generic_file_llseek file->f_pos offset whence file->f_path.dentry->d_name.name")
+SEC("seek=generic_file_llseek_size file->f_pos offset whence file->f_path.dentry->d_name.name")
 int on_seek(void *ctx, int err, long position, long offset, enum whence whence)
 {
 	struct seek seek = { .from = position,

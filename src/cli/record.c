@@ -70,7 +70,8 @@ static struct error *parse_window(const struct record_settings *settings, struct
 	if (!settings->from != !settings->to)
 		return error_hint(error_usage("--from and --to go together"),
 				  "for the calls of one function, use --during FUNC");
-	if (settings->after && !settings->from && !settings->during)
+	if (settings->after && !settings->from && !settings->during &&
+	    !settings->tracing.bpf_files.count)
 		return error_hint(error_usage("--after needs a window"),
 				  "give --during FUNC, or --from PROBE --to PROBE");
 	window->after = settings->after;
@@ -103,7 +104,8 @@ static struct error *prepare(struct record_settings *settings, const struct invo
 {
 	TRY(tracing_prepare(&settings->tracing, invocation, options, probes));
 	TRY(parse_window(settings, invocation->arena, &options->plans.window));
-	if (!settings->frequency && (options->plans.window.from || !probes->count))
+	if (!settings->frequency && (options->plans.window.from || settings->after ||
+				     (!probes->count && !options->bpf.path)))
 		settings->frequency = DEFAULT_FREQUENCY;
 	options->sampling = (struct sampling_options){ .frequency = settings->frequency,
 						       .follows = settings->tracing.target.follow };

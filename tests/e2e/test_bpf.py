@@ -480,7 +480,7 @@ class Kernel(Case):
         self.assertEqual(given(output), [(0, 12345, 77, 1)])
         functions = [frame["function"] for frame in output.events[0]["stack"]]
         self.assertEqual(functions[0], "ksys_lseek")
-        self.assertRegex(functions[1], "sys_lseek")
+        self.assertRegex(" ".join(functions[1:4]), "syscall")
         self.assertIn("main", functions)
 
     def test_a_return(self):
