@@ -1,5 +1,6 @@
 sources += files(
   'compile.c',
+  'image.c',
   'inspect.c',
   'refusal.c',
   'section.c',

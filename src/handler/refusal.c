@@ -14,6 +14,9 @@ static const struct {
 	{ "combined stack size",
 	  "the program shares 512 bytes of stack with the code that fetches its arguments and "
 	  "sends its events: keep large values in a map" },
+	{ "invalid mem access 'scalar'",
+	  "an argument that is a pointer is only an address: name the members in the section, or "
+	  "read them with bpf_probe_read_user() or bpf_probe_read_kernel()" },
 	{ "GPL-restricted", "reading arguments takes helpers that need a GPL-compatible license" },
 	{ "unknown#195896080", /* what libbpf leaves in place of the instruction */
 	  "this kernel lacks the type or the member that is used there" },

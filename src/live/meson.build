@@ -36,6 +36,7 @@ sources += files(
   'timeouts.c',
   'tracefs.c',
   'tracepoints.c',
+  'user_maps.c',
   'user_object.c',
   'user_output.c',
 )

@@ -4,7 +4,6 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <gelf.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -17,7 +16,6 @@
 enum {
 	COMPLAINTS_SHOWN = 4,
 	REHEARSAL_SECONDS = 20, /* of CPU time */
-	LICENSE_LIMIT = 127,
 };
 
 /* libbpf's printer takes no closure. This is set only while an object is being opened. */
@@ -45,40 +43,6 @@ static struct error *refused(const struct user_object *user, const char *problem
 	return error;
 }
 
-/* The kinds that Linux 6.1 allows in a sleepable program. */
-static bool allows_sleep(enum bpf_map_type type)
-{
-	static const bool allowed[] = {
-		[BPF_MAP_TYPE_HASH] = true,	     [BPF_MAP_TYPE_ARRAY] = true,
-		[BPF_MAP_TYPE_PERCPU_HASH] = true,   [BPF_MAP_TYPE_PERCPU_ARRAY] = true,
-		[BPF_MAP_TYPE_LRU_HASH] = true,	     [BPF_MAP_TYPE_LRU_PERCPU_HASH] = true,
-		[BPF_MAP_TYPE_ARRAY_OF_MAPS] = true, [BPF_MAP_TYPE_HASH_OF_MAPS] = true,
-		[BPF_MAP_TYPE_TASK_STORAGE] = true,
-	};
-
-	return type < ARRAY_LENGTH(allowed) && allowed[type];
-}
-
-static bool is_for_output(enum bpf_map_type type)
-{
-	return type == BPF_MAP_TYPE_RINGBUF || type == BPF_MAP_TYPE_PERF_EVENT_ARRAY;
-}
-
-static void note_map(const struct user_object *user, struct handler *handler, struct bpf_insn *load)
-{
-	struct bpf_map *map;
-
-	bpf_object__for_each_map(map, user->object) {
-		if (bpf_map__fd(map) != load->imm)
-			continue;
-		if (is_for_output(bpf_map__type(map)))
-			load->imm = HANDLER_OUTPUT_MAP;
-		else
-			handler->may_sleep &= allows_sleep(bpf_map__type(map));
-		return;
-	}
-}
-
 #define COPY_RECORDS(arena, vector, records, count, size)                                          \
 	for (size_t i = 0; i < (count) && (size) >= sizeof(*(vector)->items); i++)                 \
 	memcpy(ARENA_PUSH(arena, vector, (__typeof__(*(vector)->items)){ 0 }),                     \
@@ -103,34 +67,10 @@ static int take_code(struct bpf_program *program, struct bpf_prog_load_opts *opt
 			     options->func_info_cnt, options->func_info_rec_size);
 		COPY_RECORDS(&user->arena, &code->lines, options->line_info, options->line_info_cnt,
 			     options->line_info_rec_size);
-		FOR_EACH(instruction, &code->instructions)
-			if (instruction_loads_map(instruction))
-				note_map(user, *item, instruction);
 	}
 	options->func_info = options->line_info = NULL;
 	options->func_info_cnt = options->line_info_cnt = 0;
 	return bpf_program__set_insns(program, nothing, ARRAY_LENGTH(nothing));
-}
-
-/* A program that names no license has that of the code around it. */
-static const char *read_license(struct user_object *user)
-{
-	Elf *elf = elf_memory(user->image.data, user->image.length);
-	const char *license = "Dual MIT/GPL";
-	size_t names = 0;
-
-	elf_getshdrstrndx(elf, &names);
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const Elf_Data *data = elf_getdata(section, NULL);
-		GElf_Shdr header;
-
-		if (data && data->d_buf && gelf_getshdr(section, &header) &&
-		    strcmp(elf_strptr(elf, names, header.sh_name) ?: "", "license") == 0)
-			license = arena_substring(&user->arena, data->d_buf,
-						  MIN(data->d_size, LICENSE_LIMIT));
-	}
-	elf_end(elf);
-	return license;
 }
 
 static struct error *add_handlers(struct user_object *user, struct arena *arena,
@@ -144,28 +84,16 @@ static struct error *add_handlers(struct user_object *user, struct arena *arena,
 		TRY(error_context(
 			handler_parse_section(arena, bpf_program__section_name(program), spec),
 			"%s", user->file.path));
-		spec->handler = *ARENA_PUSH(
-			&user->arena, &user->handlers,
-			ARENA_MAKE(&user->arena, struct handler, .file = &user->file,
-				   .name = bpf_program__name(program), .may_sleep = true,
-				   .index = (uint32_t)user->handlers.count));
+		spec->handler =
+			*ARENA_PUSH(&user->arena, &user->handlers,
+				    ARENA_MAKE(&user->arena, struct handler, .file = &user->file,
+					       .name = bpf_program__name(program),
+					       .index = (uint32_t)user->handlers.count));
 	}
 	if (user->handlers.count)
 		return NULL;
 	return error_hint(error_usage("%s has no function in a section", user->file.path),
 			  "put SEC(\"NAME=POINT ARG...\") before one");
-}
-
-/* Nothing may outlive us, and the rings of the output maps are never used. */
-static void prepare_maps(struct user_object *user)
-{
-	struct bpf_map *map;
-
-	bpf_object__for_each_map(map, user->object) {
-		bpf_map__set_pin_path(map, NULL);
-		if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
-			bpf_map__set_max_entries(map, (uint32_t)sysconf(_SC_PAGESIZE));
-	}
 }
 
 static uint32_t add_static_function(struct btf *btf)
@@ -180,19 +108,22 @@ static struct error *open_and_load(struct user_object *user, struct arena *arena
 				   struct probe_specs *specs)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "program");
+	struct legacy_maps legacy = image_take_legacy_maps(&user->arena, &user->image);
 	struct btf *btf;
 
 	user->object = bpf_object__open_mem(user->image.data, user->image.length, &options);
 	if (!user->object)
 		return refused(user, "is damaged, or is no object that libbpf can read");
-	user->file.license = read_license(user);
+	/* A program that names no license has that of the code around it. */
+	user->file.license = image_license(&user->arena, &user->image) ?: "Dual MIT/GPL";
 	TRY(add_handlers(user, arena, specs));
-	prepare_maps(user);
+	user_maps_prepare(user->object);
 	btf = bpf_object__btf(user->object);
 	if (btf)
 		user->file.static_function = add_static_function(btf);
 	if (bpf_object__load(user->object) < 0)
 		return refused(user, "cannot be loaded");
+	TRY(user_maps_open(&user->maps, user->object, &legacy));
 	user->file.btf_descriptor = bpf_object__btf_fd(user->object);
 	/* Types that the kernel has not accepted may be anything. */
 	if (user->file.btf_descriptor >= 0) {
@@ -203,6 +134,7 @@ static struct error *open_and_load(struct user_object *user, struct arena *arena
 		if (!(*handler)->code.instructions.count)
 			return error_failure("%s: libbpf did not relocate %s", user->file.path,
 					     (*handler)->name);
+		user_maps_bind(&user->maps, user->object, *handler);
 		TRY(handler_inspect(*handler));
 	}
 	return NULL;
@@ -264,6 +196,7 @@ struct error *user_object_open(struct user_object *user, const struct handler_so
 void user_object_close(struct user_object *user)
 {
 	btf_types_close(user->types);
+	user_maps_close(&user->maps);
 	bpf_object__close(user->object);
 	text_free(&user->image);
 	expr_builder_free(&user->builder);

@@ -4,8 +4,8 @@
 #include "btf/btf_types.h"
 #include "event/shape.h"
 #include "handler/compile.h"
-#include "handler/handler.h"
 #include "ir/expr.h"
+#include "live/user_maps.h"
 
 /* A zeroed one stands for no program. */
 struct user_object {
@@ -14,6 +14,7 @@ struct user_object {
 	struct text image;
 	struct bpf_object *object;
 	struct btf_types *types; /* NULL if it has no BTF */
+	struct user_maps maps;
 	struct handler_file file;
 	VECTOR(struct handler *) handlers;
 };

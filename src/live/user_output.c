@@ -95,7 +95,7 @@ static const struct map_kind {
 /* One map, while it is read. */
 struct listing {
 	struct arena arena;
-	const struct bpf_map *map;
+	const struct user_map *map;
 	struct map_kind kind;
 	struct form key, value;
 	struct schema *schema; /* the key's fields, then the CPU if each has its own value */
@@ -125,28 +125,25 @@ static const struct shape *shape_or_bytes(struct user_object *user, uint32_t typ
 /* The sink may remember schemas, so these live as long as the object. */
 static void describe(struct user_object *user, struct listing *listing)
 {
-	const struct bpf_map *map = listing->map;
-	uint32_t value_size = bpf_map__value_size(map);
+	const struct user_map *map = listing->map;
+	uint32_t value_size = map->definition.value_size;
 	struct field *fields;
 	size_t count;
 
-	if (listing->kind.has_keys && !bpf_map__is_internal(map))
+	if (listing->kind.has_keys && !map->holds_variables)
 		listing->key = form_of(
-			&user->arena,
-			shape_or_bytes(user, bpf_map__btf_key_type_id(map), bpf_map__key_size(map)),
+			&user->arena, shape_or_bytes(user, map->key_type, map->definition.key_size),
 			"key");
 	listing->value =
-		form_of(&user->arena,
-			shape_or_bytes(user, bpf_map__btf_value_type_id(map), value_size), "value");
+		form_of(&user->arena, shape_or_bytes(user, map->value_type, value_size), "value");
 	count = listing->key.schema.field_count;
 	fields = ARENA_ARRAY(&user->arena, struct field, count + 1);
 	for (size_t i = 0; i < count; i++)
 		fields[i] = listing->key.schema.fields[i];
 	fields[count] = (struct field){ "$cpu", shape_integer(4, false, STYLE_DECIMAL) };
-	/* libbpf names a section of variables after the object. */
-	listing->schema = ARENA_MAKE(&user->arena, struct schema, .fields = fields,
-				     .name = strchr(bpf_map__name(map), '.') ?: bpf_map__name(map),
-				     .field_count = count + listing->kind.is_per_cpu);
+	listing->schema =
+		ARENA_MAKE(&user->arena, struct schema, .fields = fields, .name = map->name,
+			   .field_count = count + listing->kind.is_per_cpu);
 	listing->copies = listing->kind.is_per_cpu ? (size_t)MAX(libbpf_num_possible_cpus(), 1) : 1;
 	listing->stride = align_up(value_size, sizeof(uint64_t));
 }
@@ -184,7 +181,7 @@ static bool is_all_zeros(const uint8_t *data, size_t size)
 static void add_entry(struct listing *listing, const uint8_t *key, const uint8_t *data)
 {
 	const struct map_kind *kind = &listing->kind;
-	bool may_hide = kind->is_array && bpf_map__max_entries(listing->map) > 1;
+	bool may_hide = kind->is_array && listing->map->definition.entries > 1;
 	size_t before = listing->rows.count;
 
 	for (size_t cpu = 0; cpu < listing->copies; cpu++)
@@ -197,11 +194,11 @@ static void add_entry(struct listing *listing, const uint8_t *key, const uint8_t
 /* Gives 0 or a negative errno value. */
 static int read_entries(struct listing *listing)
 {
-	int map = bpf_map__fd(listing->map), result = 0;
-	uint8_t *key = ARENA_ARRAY(&listing->arena, uint8_t, bpf_map__key_size(listing->map) + 1);
+	int map = listing->map->descriptor, result = 0;
+	uint8_t *key = ARENA_ARRAY(&listing->arena, uint8_t, listing->map->definition.key_size + 1);
 	uint8_t *data = arena_allocate(&listing->arena, listing->copies, listing->stride);
 
-	for (uint32_t i = 0; i < bpf_map__max_entries(listing->map) && !result; i++) {
+	for (uint32_t i = 0; i < listing->map->definition.entries && !result; i++) {
 		if (listing->kind.is_queue)
 			result = bpf_map_lookup_and_delete_elem(map, NULL, data);
 		else
@@ -223,16 +220,16 @@ static int compare_rows(const void *left, const void *right)
 	return order;
 }
 
-static struct error *report_map(struct user_object *user, const struct bpf_map *map,
+static struct error *report_map(struct user_object *user, const struct user_map *map,
 				struct sink *sink, uint64_t time)
 {
 	CLEANUP(listing_free) struct listing listing = { .map = map };
 	int result;
 
-	if (bpf_map__type(map) < ARRAY_LENGTH(map_kinds))
-		listing.kind = map_kinds[bpf_map__type(map)];
+	if (map->definition.type < ARRAY_LENGTH(map_kinds))
+		listing.kind = map_kinds[map->definition.type];
 	if ((!listing.kind.has_keys && !listing.kind.is_queue) ||
-	    bpf_map__map_flags(map) & (BPF_F_RDONLY_PROG | BPF_F_WRONLY))
+	    map->definition.flags & (BPF_F_RDONLY_PROG | BPF_F_WRONLY))
 		return NULL;
 	describe(user, &listing);
 	result = read_entries(&listing);
@@ -246,11 +243,7 @@ static struct error *report_map(struct user_object *user, const struct bpf_map *
 
 struct error *user_output_report_maps(struct user_output *output, struct sink *sink, uint64_t time)
 {
-	struct bpf_map *map;
-
-	if (!output->object->object)
-		return NULL;
-	bpf_object__for_each_map(map, output->object->object)
+	FOR_EACH(map, &output->object->maps)
 		TRY(report_map(output->object, map, sink, time));
 	return NULL;
 }

@@ -385,21 +385,13 @@ class Compiling(Case):
             self.assertEqual(output.values, [{"value": -2}])
 
     def test_a_program_written_for_perf(self):
-        path = source("""
-            #define SEC(NAME) __attribute__((section(NAME), used))
-
-            SEC("func=work job->id weight")
-            int bpf_func__work(void *ctx, int err, unsigned long id, unsigned long weight)
-            {
-                return !err && id == 2 && weight == 3;
-            }
-
-            char _license[] SEC("license") = "GPL";
-            int _version SEC("version") = LINUX_VERSION_CODE;
-            """, "")
-        for program in (path, compiled(path, "-g0", "-DLINUX_VERSION_CODE=0x40100")):
-            self.assertEqual(self.machine.trace("--bpf", program, command=self.jobs()).values,
-                             [{"job->id": 2, "weight": 3}])
+        path = PROGRAMS / "for_perf.bpf.c"
+        for program in (path, compiled(path, "-g0", "-DLINUX_VERSION_CODE=1", "-D__NR_CPUS__=1")):
+            output = self.machine.trace("--bpf", program, command=self.jobs())
+            self.assertEqual(output.values, [{"length": 4, "data": [2, 0, 0, 0]},
+                                             {"job->id": 2, "weight": 3}])
+            self.assertEqual([(row["name"], row["key"], row["values"]) for row in output.aggregates],
+                             [("weights", {"key": 1}, {"value": 12})])
 
     def test_only_source_needs_clang(self):
         harness.require_root()
@@ -459,14 +451,15 @@ class Errors(Case):
 
     def test_damage_never_crashes(self):
         harness.require_root()
-        path, whole = self.scratch() / "bad.o", compiled(PROGRAMS / "typed.bpf.c").read_bytes()
-        (sections,) = struct.unpack_from("<Q", whole, 0x28)
-        choices = random.Random(1)
+        path, choices = self.scratch() / "bad.o", random.Random(1)
+        objects = [compiled(PROGRAMS / name, "-DLINUX_VERSION_CODE=1", "-D__NR_CPUS__=1")
+                   for name in ("typed.bpf.c", "for_perf.bpf.c")]
         for _ in range(int(os.environ.get("DWARFTAP_FUZZ_RUNS", 40))):
-            damaged = bytearray(whole)
+            damaged = bytearray(choices.choice(objects).read_bytes())
+            (sections,) = struct.unpack_from("<Q", damaged, 0x28)
             for _ in range(4):
                 start = choices.choice([0, sections])
-                damaged[choices.randrange(start, len(whole))] = choices.randrange(256)
+                damaged[choices.randrange(start, len(damaged))] = choices.randrange(256)
             path.write_bytes(damaged)
             result = harness.dwarftap("trace", "--bpf", path, "--", self.jobs(), status=None,
                                       errors="replace")
