@@ -49,6 +49,7 @@ enum map_number {
 	MAP_WINDOWS,
 	MAP_OPENINGS, /* the events of open windows */
 	MAP_TARGETS,  /* the pids that hooks in the kernel are for */
+	MAP_HITS,     /* by handler, each CPU's place for a handler_hit */
 	MAP_FIRST_TABLE,
 };
 

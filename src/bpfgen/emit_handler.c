@@ -2,7 +2,9 @@
  * The call of a user's function, and the services that it can call in turn.
  *
  * A service runs in a frame of its own, maybe several calls deep, and no register is left to pass
- * it anything. So the hit waits in the scratch map, under the thread, and is the service's CONTEXT.
+ * it anything. So the hit waits in a map, and is the service's CONTEXT. Each CPU has one place for
+ * it. Only where a hit that sleeps or was preempted holds that does the next go to the scratch map,
+ * which would add a third to the cost of every hit.
  */
 #include <errno.h>
 
@@ -24,6 +26,57 @@ static void emit_hit_key(struct emitter *emitter, const struct handler *handler)
 	asm_store_constant(emitter->code, 4, FRAME_POINTER, SLOT_SCRATCH_OWNER,
 			   (int32_t)(SCRATCH_OF_HANDLER | handler->index));
 	emit_scratch_key(emitter);
+}
+
+/* Points `to` at this CPU's place, and leaves the thread's mark in R0. */
+static void emit_find_place(struct emitter *emitter, const struct handler *handler,
+			    enum bpf_register to, struct label none)
+{
+	struct assembler *code = emitter->code;
+
+	asm_store_constant(code, 4, FRAME_POINTER, SLOT_READ, (int32_t)handler->index);
+	emit_map_call(emitter, BPF_FUNC_map_lookup_elem, MAP_HITS, FRAME_POINTER, SLOT_READ);
+	asm_jump_if_constant(code, BPF_JEQ, R0, 0, none);
+	asm_move(code, to, R0);
+	asm_call(code, BPF_FUNC_get_current_pid_tgid);
+	asm_alu_constant(code, BPF_ADD, R0, 1); /* an idle thread's ids are 0 */
+}
+
+/* Points WORKSPACE at the hit. */
+static void emit_open_hit(struct emitter *emitter, const struct handler *handler,
+			  struct label no_room)
+{
+	struct assembler *code = emitter->code;
+	struct label is_taken = asm_label(code), done = asm_label(code);
+
+	emit_find_place(emitter, handler, WORKSPACE, is_taken);
+	asm_move(code, R1, R0);
+	asm_set(code, R0, 0);
+	asm_atomic(code, BPF_CMPXCHG, WORKSPACE, HIT(owner), R1);
+	asm_jump_if_constant(code, BPF_JEQ, R0, 0, done);
+	asm_place(code, is_taken);
+	emit_hit_key(emitter, handler);
+	emit_scratch_open(emitter, no_room);
+	asm_place(code, done);
+	asm_store_constant(code, WORD, WORKSPACE, HIT(has_sent), 0);
+	asm_store_constant(code, WORD, WORKSPACE, HIT(argument_count),
+			   (int32_t)emitter->step->plan->inputs.count);
+}
+
+/* Leaves in WORKSPACE whether the handler sent a record. */
+static void emit_close_hit(struct emitter *emitter)
+{
+	struct assembler *code = emitter->code;
+	struct label done = asm_label(code);
+
+	asm_move(code, R1, WORKSPACE);
+	asm_load(code, WORD, WORKSPACE, R1, HIT(has_sent));
+	asm_load(code, WORD, R0, R1, HIT(owner));
+	asm_store_constant(code, WORD, R1, HIT(owner), 0);
+	asm_jump_if_constant(code, BPF_JNE, R0, 0, done);
+	emit_map_call(emitter, BPF_FUNC_map_delete_elem, MAP_SCRATCH, FRAME_POINTER,
+		      SLOT_SCRATCH_KEY);
+	asm_place(code, done);
 }
 
 /* Only the services read the arguments past those in registers, but each has its bit. */
@@ -96,17 +149,14 @@ static void emit_served_handler(struct emitter *emitter, const struct outcomes *
 	struct assembler *code = emitter->code;
 	struct label is_wanted = asm_label(code);
 
-	emit_hit_key(emitter, plan->handler);
-	emit_scratch_open(emitter, outcomes->counters[COUNTER_LOST]);
+	emit_open_hit(emitter, plan->handler, outcomes->counters[COUNTER_LOST]);
 	emit_step_address(emitter);
 	asm_store(code, WORD, WORKSPACE, HIT(address), R0);
 	/* Only the real context leads to these frames, and a service does not have it. */
 	if (emitter_in_kernel(emitter) && services_send_stacks(plan->services))
 		emit_kernel_chain(emitter, sizeof(struct handler_hit));
 	emit_invocation(emitter, WORKSPACE, HIT(inputs), HANDLER_ARGUMENT_LIMIT);
-	asm_load(code, WORD, WORKSPACE, WORKSPACE, HIT(has_sent));
-	emit_map_call(emitter, BPF_FUNC_map_delete_elem, MAP_SCRATCH, FRAME_POINTER,
-		      SLOT_SCRATCH_KEY);
+	emit_close_hit(emitter);
 	asm_jump_if_constant(code, BPF_JNE, KEPT, 0, is_wanted);
 	asm_jump_if_constant(code, BPF_JEQ, WORKSPACE, 0, outcomes->counters[COUNTER_FILTERED]);
 	emit_count(emitter, plan->id, COUNTER_ANSWERED);
@@ -176,16 +226,22 @@ static void emit_find_hit(struct emitter *emitter, const struct handler *handler
 			  const enum bpf_register *sources, struct label none)
 {
 	struct assembler *code = emitter->code;
+	struct label is_elsewhere = asm_label(code), found = asm_label(code);
 
 	asm_set(code, R0, 0);
 	asm_store(code, 4, FRAME_POINTER, SLOT_BASE_ID, R0);
 	for (size_t i = 0; i < SERVICE_PARAMETER_COUNT; i++)
 		asm_move(code, waiting[i], sources[i]);
+	emit_find_place(emitter, handler, CONTEXT, is_elsewhere);
+	asm_load(code, WORD, R1, CONTEXT, HIT(owner));
+	asm_jump_if(code, BPF_JEQ, R0, R1, found);
+	asm_place(code, is_elsewhere);
 	emit_hit_key(emitter, handler);
 	emit_map_call(emitter, BPF_FUNC_map_lookup_elem, MAP_SCRATCH, FRAME_POINTER,
 		      SLOT_SCRATCH_KEY);
 	asm_jump_if_constant(code, BPF_JEQ, R0, 0, none);
 	asm_move(code, CONTEXT, R0);
+	asm_place(code, found);
 	for (size_t i = 0; i < SERVICE_PARAMETER_COUNT; i++)
 		asm_store(code, WORD, CONTEXT, PARAMETER(i), waiting[i]);
 }
@@ -203,6 +259,8 @@ static void serve_argument(struct emitter *emitter, UNUSED const struct steps *s
 	struct label done = asm_label(code);
 
 	asm_set(code, R0, 0);
+	asm_load(code, WORD, R1, CONTEXT, HIT(argument_count));
+	asm_jump_if(code, BPF_JGE, waiting[0], R1, done);
 	asm_jump_if_constant(code, BPF_JGE, waiting[0], HANDLER_ARGUMENT_LIMIT, done);
 	asm_alu_constant(code, BPF_MUL, waiting[0], WORD);
 	asm_alu(code, BPF_ADD, CONTEXT, waiting[0]);

@@ -41,6 +41,7 @@ static void add_fixed_maps(struct generator *generator)
 		[MAP_SCRATCH] = { "scratch", BPF_MAP_TYPE_HASH, 2 * WORD, WORD },
 		[MAP_CONSTANTS] = { "constants", BPF_MAP_TYPE_ARRAY, sizeof(uint32_t),
 				    .entries = 1 },
+		[MAP_HITS] = { "hits", BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(uint32_t) },
 		[MAP_TARGETS] = { "targets", BPF_MAP_TYPE_HASH, sizeof(uint32_t), 1,
 				  .flags = BPF_F_NO_PREALLOC },
 	};
@@ -138,12 +139,15 @@ static void need_opening(struct generator *generator, uint32_t size)
 	need_workspace(generator, size);
 }
 
-static uint32_t hit_size(const struct plan *plan)
+static void need_hit(struct generator *generator, const struct plan *plan)
 {
-	return sizeof(struct handler_hit) +
-	       (module_kernel(plan->module) && services_send_stacks(plan->services)
-			? sizeof(struct kernel_chain)
-			: 0);
+	struct map_description *hits = map_at(generator, MAP_HITS);
+	bool has_chain = module_kernel(plan->module) && services_send_stacks(plan->services);
+	uint32_t size = sizeof(struct handler_hit) + (has_chain ? sizeof(struct kernel_chain) : 0);
+
+	hits->value_size = MAX(hits->value_size, size);
+	hits->entries = MAX(hits->entries, plan->handler->index + 1);
+	need_workspace(generator, size);
 }
 
 static struct error *describe_plans(struct generator *generator)
@@ -155,7 +159,7 @@ static struct error *describe_plans(struct generator *generator)
 
 		TRY(layout_plan(generator->arena, *plan, layout));
 		if ((*plan)->handler && (*plan)->handler->services)
-			need_workspace(generator, hit_size(*plan));
+			need_hit(generator, *plan);
 		if ((*plan)->role == WINDOW_OPEN)
 			need_opening(generator, layout->size);
 		if (plan_aggregates_in_kernel(*plan))

@@ -66,9 +66,11 @@ struct handler_inputs {
 /* What a hit shares with its handler's services. A kernel_chain may follow. */
 struct handler_hit {
 	uint64_t parameters[SERVICE_PARAMETER_COUNT]; /* of the service that is running */
+	uint64_t owner; /* in MAP_HITS, a thread while the place is taken; else 0 */
 	uint64_t result;
 	uint64_t address;
 	uint64_t has_sent;
+	uint64_t argument_count;
 	struct handler_inputs inputs;
 };
 

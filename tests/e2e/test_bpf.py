@@ -276,6 +276,26 @@ class Sending(Case):
             self.assertTrue([event["values"] for event in output.events if event["tid"] == thread]
                             == [values for job in range(3000) for values in records_of(job)])
 
+    def test_hits_that_interrupt_each_other_on_one_cpu(self):
+        path = source("""
+            static long dawdle(unsigned index, void *nothing) { return !bpf_ktime_get_ns(); }
+
+            SEC("r=work 1 2 3 $tid")
+            int report(void *ctx)
+            {
+                char byte;
+
+                bpf_loop(2000, dawdle, 0, 0);
+                bpf_copy_from_user(&byte, 1, 0);
+                return dwarftap_emit(ctx, &(int){ dwarftap_argument(ctx, 3) });
+            }""")
+        harness.require_root()
+        output = harness.trace("--bpf", compiled(path), command=[self.jobs(), 1000],
+                               preexec_fn=lambda: os.sched_setaffinity(
+                                   0, {min(os.sched_getaffinity(0))}))
+        self.assertEqual(counts(output, "r"), [2000, 2000, 0])
+        self.assertTrue(output.column("value") == [event["tid"] for event in output.events])
+
     def test_every_lost_record_is_counted(self):
         output = self.trace("""
             struct { char text[40000]; } large, larger[2];
