@@ -11,6 +11,7 @@
 #include "bpfgen/emitter.h"
 
 #define HIT(member) ((int64_t)offsetof(struct handler_hit, member))
+#define PAYLOAD(member) ((int64_t)offsetof(struct payload, member))
 #define PARAMETER(index) (HIT(parameters) + (int64_t)(index)*WORD)
 #define ARGUMENT(index)                                                                            \
 	((int64_t)offsetof(struct handler_inputs, arguments) + (int64_t)(index)*WORD)
@@ -150,6 +151,8 @@ static void emit_served_handler(struct emitter *emitter, const struct outcomes *
 	struct label is_wanted = asm_label(code);
 
 	emit_open_hit(emitter, plan->handler, outcomes->counters[COUNTER_LOST]);
+	emit_id(emitter, R0, plan->id);
+	asm_store(code, WORD, WORKSPACE, HIT(plan), R0);
 	emit_step_address(emitter);
 	asm_store(code, WORD, WORKSPACE, HIT(address), R0);
 	/* Only the real context leads to these frames, and a service does not have it. */
@@ -182,8 +185,10 @@ static void emit_sized_record(struct emitter *emitter, const struct plan_layout 
 
 	emit_reserve(emitter, layout->size + room, outcomes->counters[COUNTER_LOST]);
 	emit_record_start(emitter, layout);
-	emit_copy(emitter, WORKSPACE, payload, CONTEXT, PARAMETER(1), sizeof(struct payload));
-	asm_pointer(code, R1, WORKSPACE, payload + (int64_t)sizeof(struct payload));
+	emit_copy(emitter, WORKSPACE, payload + PAYLOAD(size), CONTEXT, PARAMETER(1), WORD);
+	emit_copy(emitter, WORKSPACE, payload + PAYLOAD(type), CONTEXT, PARAMETER(2), WORD);
+	emit_copy(emitter, WORKSPACE, payload + PAYLOAD(plan), CONTEXT, HIT(plan), WORD);
+	asm_pointer(code, R1, WORKSPACE, payload + PAYLOAD(data));
 	asm_move(code, R2, CALL);
 	asm_load(code, WORD, R3, CONTEXT, PARAMETER(0));
 	asm_call(code, BPF_FUNC_probe_read_kernel);

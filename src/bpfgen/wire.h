@@ -55,6 +55,7 @@ struct kernel_chain {
 struct payload {
 	uint64_t size;
 	uint64_t type; /* in the handler's BTF; 0 for raw bytes */
+	uint64_t plan; /* the id of the one that called the handler */
 	uint8_t data[];
 };
 
@@ -68,7 +69,7 @@ struct handler_hit {
 	uint64_t parameters[SERVICE_PARAMETER_COUNT]; /* of the service that is running */
 	uint64_t owner; /* in MAP_HITS, a thread while the place is taken; else 0 */
 	uint64_t result;
-	uint64_t address;
+	uint64_t plan, address;
 	uint64_t has_sent;
 	uint64_t argument_count;
 	struct handler_inputs inputs;

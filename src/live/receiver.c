@@ -73,10 +73,20 @@ static void enter_from_kernel(struct receiver *receiver, struct snapshot *snapsh
 	}
 }
 
+static const struct payload *payload_of(const struct plan_layout *layout, const void *record)
+{
+	return layout->payload_offset
+		       ? (const void *)((const uint8_t *)record + layout->payload_offset)
+		       : NULL;
+}
+
 static const struct stack *unwind(struct receiver *receiver, const struct plan_layout *layout,
 				  const struct record_header *header)
 {
 	const uint8_t *saved = (const uint8_t *)header + layout->registers_offset;
+	const struct payload *payload = payload_of(layout, header);
+	const struct plan *of_site =
+		payload ? receiver->compilation->plan_layouts[payload->plan].plan : layout->plan;
 	uint64_t tid = header->thread.tid;
 	struct text *sent = header->from_timer
 				    ? NULL
@@ -86,7 +96,7 @@ static const struct stack *unwind(struct receiver *receiver, const struct plan_l
 		.pid = (int32_t)header->thread.pid,
 		.arch = module_arch(layout->plan->module),
 		.shown_address = header->thread.address,
-		.point = &layout->plan->point,
+		.point = &of_site->point,
 	};
 	const struct stack *stack;
 
@@ -129,7 +139,7 @@ static struct error *send_event(struct receiver *receiver, const struct plan_lay
 
 	if (layout->payload_offset)
 		user_output_decode(&receiver->user_output, &receiver->arena,
-				   (const void *)(record + layout->payload_offset), &event);
+				   payload_of(layout, record), &event);
 	receiver->event_count++;
 	return sink_event(receiver->sink, &event);
 }

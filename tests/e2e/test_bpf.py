@@ -410,8 +410,8 @@ class Compiling(Case):
             output = self.machine.trace("--bpf", program, command=self.jobs())
             self.assertEqual(output.values, [{"length": 4, "data": [2, 0, 0, 0]},
                                              {"job->id": 2, "weight": 3}])
-            self.assertEqual([(row["name"], row["key"], row["values"]) for row in output.aggregates],
-                             [("weights", {"key": 1}, {"value": 12})])
+            self.assertEqual({row["name"] for row in output.aggregates}, {"weights"})
+            self.assertEqual(table(output, "weights"), [({"key": 1}, {"value": 12})])
 
     def test_only_source_needs_clang(self):
         harness.require_root()
@@ -489,19 +489,28 @@ class Errors(Case):
 @machines.on(*machines.GUESTS)
 class Kernel(Case):
     def test_a_section_with_no_module_falls_back_to_the_kernel(self):
-        output = self.trace(reporter("r=ksys_lseek fd offset whence"), "-g")
-        self.assertEqual(given(output), [(0, 12345, 77, 1)])
+        output = self.trace(reporter("r=ksys_write fd count"), "-g")
+        self.assertEqual(given(output), [(0, 12345, 77, 0)])
         functions = [frame["function"] for frame in output.events[0]["stack"]]
-        self.assertEqual(functions[0], "ksys_lseek")
+        self.assertEqual(functions[0], "ksys_write")
         self.assertRegex(" ".join(functions[1:4]), "syscall")
         self.assertIn("main", functions)
 
     def test_a_return(self):
-        self.assertEqual(given(self.trace(reporter("r=ksys_lseek%return $retval offset"))),
+        self.assertEqual(given(self.trace(reporter("r=ksys_write%return $retval count"))),
                          [(0, -9, 77, 0)])
 
+    def test_a_member_of_a_kernel_struct(self):
+        output = self.trace("""
+            SEC("seek=null_lseek file->f_mode offset orig")
+            int seek(void *ctx, int err, unsigned f_mode, long offset, int orig)
+            {
+                return !err && (f_mode & 3) == 1 && offset == 77 && orig == 1;
+            }""")
+        self.assertEqual(output.column("offset"), [77])
+
     def test_tracepoints(self):
-        output = self.trace(reporter("r=tracepoint!syscalls:sys_enter_lseek fd offset"))
+        output = self.trace(reporter("r=tracepoint!syscalls:sys_enter_write fd count"))
         self.assertEqual(given(output), [(0, 12345, 77, 0)])
         output = self.trace("""
             SEC("syscalls:sys_enter_lseek")
@@ -517,10 +526,10 @@ class Kernel(Case):
 
     def test_a_timeout(self):
         output = self.trace("""
-            SEC("slow=ksys_lseek fd")
+            SEC("slow=ksys_write fd")
             int start(void *ctx, int err, int fd) { dwarftap_timeout_arm(ctx, fd, 1); return 0; }
 
-            SEC("stop=ksys_lseek%return fd")
+            SEC("stop=ksys_write%return fd")
             int stop(void *ctx, int err, int fd) { dwarftap_timeout_cancel(ctx, fd); return 0; }
             """)
         self.assertEqual(output.column("key"), [12345])
