@@ -77,12 +77,13 @@ static void take_fork(struct lookout *lookout, const struct perf_record *record)
 static void move_anchor(struct lookout *lookout, struct anchor anchor, bool has_gap)
 {
 	struct notifier *notifier = lookout->links->notifier;
+	size_t link_count = lookout->links->descriptors.count;
 	struct error *error = links_move_anchor(lookout->links, anchor);
 
 	if (error)
 		notice(notifier, NOTICE_WARNING, "process %" PRId32 " is traced no longer: %s",
 		       anchor.pid, error->message);
-	else if (has_gap)
+	else if (has_gap && lookout->links->descriptors.count > link_count)
 		notice(notifier, NOTICE_WARNING,
 		       "the kernel dropped the probes of process %" PRId32
 		       " when one of its threads "

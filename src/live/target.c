@@ -72,6 +72,7 @@ static struct error *add_command(struct target *target)
 		TRY(account_find(&target->arena, target->options.user, &target->account));
 	TRY(program_find(&target->arena, target->options.command[0], &target->program));
 	TRY(add_program(target, target->program));
+	target->finder.may_be_wrapper = !wrapped;
 	if (!wrapped || !succeeded(add_file(target, wrapped, &named)) ||
 	    is_loaded(target, named.items[0]) || !object_is_program(module_object(named.items[0])))
 		return NULL;
@@ -339,14 +340,14 @@ static struct error *find_modules(struct module_finder *finder, const struct poi
 	struct target *target = CONTAINER_OF(finder, struct target, finder);
 
 	*lists = (struct module_lists){ 0 };
-	if (point && means_kernel(target, point))
+	if (means_kernel(target, point))
 		return find_in_kernel(target, point, lists);
-	if (point && point->module)
+	if (point->module)
 		return error_locate(find_named(target, point->module, lists), point->module_span);
-	if (point && target->options.executable)
+	if (target->options.executable)
 		return find_named(target, target->options.executable, lists);
 	*lists = target->processes;
-	if (point && !lists->count)
+	if (!lists->count)
 		return error_hint(error_at(point->span, "there is no program to look this up in"),
 				  "name one with -x FILE, or as FILE!POINT");
 	return NULL;

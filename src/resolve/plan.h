@@ -181,9 +181,10 @@ struct module_lists {
 };
 
 struct module_finder {
-	/* Where to look for `point`. With NULL: each process's modules, in the loader's order. */
+	/* Where to look for `point`. */
 	struct error *(*find)(struct module_finder *self, const struct point_spec *point,
 			      struct module_lists *lists);
+	bool may_be_wrapper; /* by default it gives a command, which may only start the program */
 };
 
 struct window_options {

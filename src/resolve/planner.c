@@ -344,6 +344,7 @@ static struct error *find_sites(struct planner *planner, const struct point_spec
 {
 	struct site_options options = planner->options->sites;
 	struct module_lists lists = { 0 };
+	struct error *error;
 
 	options.no_inlines |= point->no_inlines;
 	TRY(planner->finder->find(planner->finder, point, &lists));
@@ -357,7 +358,12 @@ static struct error *find_sites(struct planner *planner, const struct point_spec
 	}
 	if (sites->count)
 		return NULL;
-	return sites_explain_none(lists.items[0].items, lists.items[0].count, point);
+	error = sites_explain_none(lists.items[0].items, lists.items[0].count, point);
+	if (planner->finder->may_be_wrapper && !point->module &&
+	    !module_debuginfo(lists.items[0].items[0]))
+		error_hint(error,
+			   "if the command only starts your program, name that with -x FILE");
+	return error;
 }
 
 /* As in perf, the section of a BPF function need not say that it means the kernel. */

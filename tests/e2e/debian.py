@@ -156,7 +156,7 @@ def source_of(package):
             options = [*archive.options, f"-oDir::Etc::SourceList={sources}",
                        "-oDir::Etc::SourceParts=/dev/null"]
             subprocess.run(["apt-get", *options, "update"], capture_output=True)
-            run("apt-get", *options, "source", "--download-only", package, cwd=archive.downloads)
+            run("apt-get", *options, "source", "--tar-only", package, cwd=archive.downloads)
             run("tar", "-xf", next(archive.downloads.glob("*.orig.tar.*")), "-C", folder,
                 "--strip-components=1")
     return made_once(f"source-{package}", make)

@@ -131,6 +131,10 @@ class Following(Family):
         self.assertSteps(self.machine.trace("-x", self.program, WORK, command=[wrapper, "leaf"]),
                          [3])
 
+    def test_wrapper_that_is_not_named_as_one(self):
+        result = self.machine.dwarftap("trace", "work", "--", "env", self.program, status=2)
+        self.assertIn("name that with -x", result.stderr)
+
     def test_wrapper_that_forks(self):
         command = ["sh", "-c", f"{self.program} leaf; {self.program} leaf; true"]
         self.assertSteps(self.machine.trace("-f", "-x", self.program, WORK, command=command),
