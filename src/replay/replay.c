@@ -422,9 +422,9 @@ struct error *replay_open(const char *path, struct notifier *notifier, struct re
 	return NULL;
 }
 
-void replay_close(struct replay **handle)
+void replay_close(struct replay **owner)
 {
-	struct replay *replay = *handle;
+	struct replay *replay = *owner;
 
 	if (!replay)
 		return;
@@ -438,7 +438,7 @@ void replay_close(struct replay **handle)
 	arena_free(&replay->scratch);
 	arena_free(&replay->arena);
 	free(replay);
-	*handle = NULL;
+	*owner = NULL;
 }
 
 const struct environment *replay_environment(const struct replay *replay)

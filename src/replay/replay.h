@@ -17,8 +17,8 @@ MUST_CHECK struct error *replay_open(const char *path, struct notifier *notifier
 MUST_CHECK struct error *replay_open_part(const char *name, int descriptor, struct range part,
 					  struct notifier *notifier, struct replay **replay);
 
-/* Closes *replay unless it is NULL. Its schemas go with it, so destroy the sink first. */
-void replay_close(struct replay **replay);
+/* Closes *owner unless it is NULL. Its schemas go with it, so destroy the sink first. */
+void replay_close(struct replay **owner);
 
 /* Where the recording was made. A piped one fills this in before its first event. */
 const struct environment *replay_environment(const struct replay *replay);
