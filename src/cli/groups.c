@@ -54,6 +54,15 @@ struct error *output_open(const struct output_settings *output, unsigned flags,
 	return NULL;
 }
 
+static const struct option text_rows[] = {
+	{ 0, "absolute-time", NULL, OPTION_FLAG(struct text_sink_options, absolute_time),
+	  .help = "Show the monotonic clock, not the time since the first event" },
+	{ 0, "show-cpu", NULL, OPTION_FLAG(struct text_sink_options, show_cpu),
+	  .help = "Show the CPU of each event" },
+};
+
+const struct option_group text_options = OPTION_GROUP("Output", text_rows);
+
 static const struct option target_rows[] = {
 	{ 'p', "pid", "PID[,PID]", OPTION_PIDS(struct target_settings, pids),
 	  .help = "Trace these running processes, with all their threads" },

@@ -5,6 +5,7 @@
 #include "base/writer.h"
 #include "cli/command.h"
 #include "module/module.h"
+#include "output/text_sink.h"
 #include "spec/spec.h"
 
 /* --debug-dir, -s, --symfs and -k. */
@@ -27,6 +28,9 @@ struct output_settings {
 };
 
 extern const struct option_group output_options;
+
+/* --absolute-time and --show-cpu, in a struct text_sink_options. */
+extern const struct option_group text_options;
 
 /* `flags` are writer_open()'s. */
 MUST_CHECK struct error *output_open(const struct output_settings *output, unsigned flags,

@@ -9,6 +9,7 @@ struct script_settings {
 	struct reading_settings reading;
 	struct output_settings output;
 	struct script_sink_options layout;
+	struct text_sink_options probe_text;
 	bool hide_stacks;
 };
 
@@ -28,6 +29,8 @@ static const struct option layout_rows[] = {
 	  .help = "Print only the innermost frame" },
 	{ 0, "ns", NULL, OPTION_FLAG(struct script_settings, layout.nanoseconds),
 	  .help = "Print times to the nanosecond" },
+	{ 0, "flow", NULL, OPTION_FLAG(struct script_settings, probe_text.flow),
+	  .help = "Show the calls that record --flow kept as a tree for each thread" },
 };
 
 static const struct option_group layout_options = OPTION_GROUP("Layout", layout_rows);
@@ -52,7 +55,8 @@ static struct error *run_script(struct invocation *invocation, void *data)
 		return reading_run(&reading, json_sink_create(output, NULL));
 
 	summary->color = terminal_wants_color(STDERR_FILENO, settings->output.color);
-	probes = text_sink_create(output, &(struct text_sink_options){ .summary = summary });
+	settings->probe_text.summary = summary;
+	probes = text_sink_create(output, &settings->probe_text);
 	settings->layout.probes = probes;
 	return reading_run(&reading, script_sink_create(output, &settings->layout));
 }
@@ -77,6 +81,7 @@ const struct command command_script = {
 			READING_OPTIONS(struct script_settings, reading),
 			{ &layout_options, 0 },
 			{ &output_options, offsetof(struct script_settings, output) },
+			{ &text_options, offsetof(struct script_settings, probe_text) },
 			{ 0 },
 		},
 	.settings_size = sizeof(struct script_settings),

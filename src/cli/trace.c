@@ -7,29 +7,17 @@
 struct trace_settings {
 	struct tracing_settings tracing;
 	struct output_settings output;
-	bool absolute_time, show_cpu;
+	struct text_sink_options text;
 };
 
-static const struct option text_rows[] = {
-	{ 0, "absolute-time", NULL, OPTION_FLAG(struct trace_settings, absolute_time),
-	  .help = "Show the monotonic clock, not the time since the first event" },
-	{ 0, "show-cpu", NULL, OPTION_FLAG(struct trace_settings, show_cpu),
-	  .help = "Show the CPU of each event" },
-};
-
-static const struct option_group text_options = OPTION_GROUP("Output", text_rows);
-
-static struct sink *create_sink(const struct trace_settings *settings, struct writer *output,
+static struct sink *create_sink(struct trace_settings *settings, struct writer *output,
 				struct writer *messages)
 {
 	if (settings->output.json)
 		return json_sink_create(output, messages);
-	return text_sink_create(output, &(struct text_sink_options){
-						.summary = messages,
-						.flow = settings->tracing.flow,
-						.absolute_time = settings->absolute_time,
-						.show_cpu = settings->show_cpu,
-					});
+	settings->text.summary = messages;
+	settings->text.flow = settings->tracing.flow;
+	return text_sink_create(output, &settings->text);
 }
 
 static struct error *run_trace(struct invocation *invocation, void *data)
@@ -91,7 +79,7 @@ const struct command command_trace = {
 		(const struct option_use[]){
 			TRACING_OPTION_USES(offsetof(struct trace_settings, tracing)),
 			{ &output_options, offsetof(struct trace_settings, output) },
-			{ &text_options, 0 },
+			{ &text_options, offsetof(struct trace_settings, text) },
 			{ 0 },
 		},
 	.maximum_operands = SIZE_MAX,

@@ -28,6 +28,7 @@ enum shape_style {
 	STYLE_CHARACTER,
 	STYLE_DURATION, /* nanoseconds */
 	STYLE_TUPLE,	/* of a struct: its members go by position, and JSON has an array */
+	STYLE_LAST = STYLE_TUPLE,
 };
 
 enum float_format {

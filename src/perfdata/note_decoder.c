@@ -147,7 +147,7 @@ static void read_shape(struct reading *reading, UNUSED struct note *note)
 	shape->name = get_optional(reading, NOTE_STRING);
 	shape->size = get(reading);
 	shape->is_signed = get(reading);
-	shape->style = get_up_to(reading, STYLE_TUPLE);
+	shape->style = get_up_to(reading, STYLE_LAST);
 	shape->float_format = get_up_to(reading, FLOAT_X87);
 	shape->count = get(reading);
 	if (shape->kind == SHAPE_ARRAY)

@@ -104,6 +104,17 @@ class Probes(RecordCase):
             if event["name"] == "cpu_microseconds":
                 self.assertEqual("main" in functions(event), event["tid"] == event["pid"])
 
+    def test_calls_as_a_tree(self):
+        def words(text):
+            return re.findall(r"[^\s\d.]\S*", re.sub(r"[\d.]+[nuµm]?s\b", "", text))
+
+        probe, path = ["--flow", "handle request->id"], self.scratch() / "text"
+        harness.dwarftap("trace", "-o", path, *probe, "--", values_program(), 2)
+        recording = self.record(*probe, command=[values_program(), 2])
+        shown = harness.dwarftap("script", "--flow", "-i", recording).stdout
+        self.assertIn("request->id=-1", shown)
+        self.assertEqual(words(shown), words(path.read_text()))
+
     def test_a_value_larger_than_a_record(self):
         path = self.record("--max-array", 4000,
                            "main numbers[0:4000] numbers[1:4001] numbers[2:4002]",
