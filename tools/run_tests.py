@@ -103,7 +103,8 @@ def end_to_end_jobs(in_guests: bool, wanted: re.Pattern[str]) -> Jobs:
         if bool(guest) == in_guests and wanted.search(test.id()):
             name = guest.kernel.meta_package if guest else test.id().rpartition(".")[0]
             groups.setdefault(name, []).append(test)
-    return {name: partial(run_cases, group) for name, group in groups.items()}
+    largest_first = sorted(groups.items(), key=lambda item: -len(item[1]))
+    return {name: partial(run_cases, group) for name, group in largest_first}
 
 
 # Filled before the workers are forked, because test cases cannot be sent to them.

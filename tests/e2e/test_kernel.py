@@ -1,6 +1,7 @@
-"""Probes on the kernel, and -a. They run only in guests."""
+"""Probes on the kernel, and -a. Only guests are probed."""
 
 import re
+from pathlib import Path
 
 import debian
 import harness
@@ -8,6 +9,25 @@ import machines
 
 SOURCE = "machines/system_calls.c"
 GREETING = {"count": 777, "buf": "hello, kernel"}
+
+
+class OwnKernel(harness.TestCase):
+    """This machine's kernel is only read."""
+
+    def declarations(self, point):
+        harness.require_root()
+        records = harness.Output(harness.dwarftap("vars", "--json", point).stdout).records
+        return {record["name"]: record["type_name"] for record in records}
+
+    def test_a_functions_parameters(self):
+        harness.require(Path("/sys/kernel/btf/vmlinux").exists(), "the kernel has no BTF")
+        self.assertLessEqual({"file": "struct file *", "buf": "const char *", "count": "size_t",
+                              "pos": "loff_t *"}.items(),
+                             self.declarations("kernel!vfs_write").items())
+
+    def test_a_tracepoints_fields(self):
+        self.assertEqual(list(self.declarations("tracepoint!sched:sched_process_exec")),
+                         ["filename", "pid", "old_pid"])
 
 
 class KernelTest(harness.TestCase):
@@ -37,6 +57,12 @@ class Mixed(KernelTest):
         self.assertEqual([(event["name"], event["values"]) for event in output.events], [
             ("greet", {"descriptor": 3}), ("vfs_write", {**GREETING, "name": "null"}),
             ("vfs_write__return", {"count": 777, "$retval": 777})])
+
+    def test_children_are_followed(self):
+        output = self.trace("-f", "kernel!vfs_write count if count == 777", "greet")
+        child, parent = [event["pid"] for event in output.events if event["name"] == "vfs_write"]
+        self.assertNotEqual(child, parent)
+        self.assertIn(parent, [event["pid"] for event in output.events if event["name"] == "greet"])
 
     def test_kernel_frames_come_before_user_frames(self):
         output = self.trace("-g", "kernel!vfs_write", "kernel!vfs_write%return")
@@ -87,11 +113,13 @@ class WithBtf(KernelTest):
 
     def test_namesakes_are_all_probed_and_get_no_signature_from_one_of_them(self):
         count = int(self.machine.shell("grep -c ' [tT] type_show$' /proc/kallsyms").stdout)
-        output = self.machine.trace("kernel!type_show $params",
+        # arm64's BTF gives no signature for this name.
+        is_described = self.machine.architecture == "x86_64"
+        output = self.machine.trace("kernel!type_show" + " $params" * is_described,
                                     command=["cat", "/sys/bus/event_source/devices/software/type"])
         self.assertEqual(output.summary["type_show"]["sites"], count)
         (values,) = output.values
-        self.assertGreater(len(values), 1)
+        self.assertEqual(bool(values), is_described)
         for value in values.values():
             self.assertUnavailable(value, "several functions have this name")
 
