@@ -9,7 +9,7 @@ import harness
 import machines
 
 SEED = int(os.environ.get("DWARFTAP_SEED", 20240607))
-COUNT, PER_PROBE = 400, 20
+PER_PROBE = 20
 INTERPRETER = harness.DWARFTAP.parent / "tests/unit/interpret_probe"
 
 INTEGERS = ["char", "signed char", "unsigned char", "short", "unsigned short", "int", "unsigned",
@@ -104,8 +104,10 @@ static void real(const void *value, size_t size)
 class Property(harness.TestCase):
     def test_three_evaluators_agree(self):
         harness.require(INTERPRETER.exists(), "`make test` builds the interpreter's driver")
+        # Linux 6.1's verifier gives up on a program with hundreds of such expressions.
+        count = 60 if self.machine.guest else 400
         generator = Generator(SEED)
-        arguments = [generator.argument() for _ in range(COUNT)]
+        arguments = [generator.argument() for _ in range(count)]
         source = self.scratch() / "expressions.c"
         source.write_text("\n".join([
             PRINTER, *generator.declarations(), "int main(void) {",
@@ -115,14 +117,14 @@ class Property(harness.TestCase):
         program = self.machine.build(source, flags=flags)
         probes = [f"p{first}=main " + " ".join(f"e{n}={''.join(arguments[n])}"
                                                for n in range(first, first + PER_PROBE))
-                  for first in range(0, COUNT, PER_PROBE)]
+                  for first in range(0, count, PER_PROBE)]
 
         output = self.machine.trace(*probes, command=program)
         kernel = {key: value for values in output.values for key, value in values.items()}
         compiled = [int(line) for line in output.process.stdout.splitlines()]
         interpreted = subprocess.run([INTERPRETER, program, *probes], check=True, text=True,
                                      stdout=subprocess.PIPE).stdout.splitlines()
-        self.assertEqual((len(kernel), len(compiled), len(interpreted)), (COUNT,) * 3)
+        self.assertEqual((len(kernel), len(compiled), len(interpreted)), (count,) * 3)
         self.assertEqual([(text, compiled[n], kernel[f"e{n}"], interpreted[n])
                           for n, (text, _) in enumerate(arguments)
                           if not compiled[n] == kernel[f"e{n}"] == json.loads(interpreted[n])], [])
