@@ -224,11 +224,23 @@ static bool list(struct name_source *source, struct variables *variables)
 {
 	struct dwarf_frame *frame = frame_of(source);
 
-	FOR_EACH(declaration, &frame->scope.declarations)
-		if (!is_internal(declaration) &&
-		    visible(frame, source_name(declaration)) == declaration)
-			ARENA_PUSH(frame->point.builder->arena, variables,
-				   dwarf_frame_variable(frame, declaration));
+	FOR_EACH(declaration, &frame->scope.declarations) {
+		struct arena *arena = frame->point.builder->arena;
+		struct declaration *named;
+		struct variable *variable;
+
+		if (is_internal(declaration))
+			continue;
+		/* The parameters of a C++ pack share one name. */
+		named = visible(frame, source_name(declaration));
+		if (named != declaration && !(frame->language == LANGUAGE_CXX &&
+					      named->is_parameter && declaration->is_parameter))
+			continue;
+		variable = ARENA_PUSH(arena, variables, dwarf_frame_variable(frame, declaration));
+		if (named != declaration)
+			variable->name =
+				arena_format(arena, "%s#%td", named->name, declaration - named);
+	}
 	return frame->point.function;
 }
 

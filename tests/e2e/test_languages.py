@@ -81,6 +81,10 @@ class Cxx(Language):
         self.assertEqual(values, [9, 8, 7, 6])
         self.assertRegex(link, "^0x")
 
+    def test_a_parameter_pack(self):
+        output = harness.trace("app::sum<*> $params", command=self.build("clang++"))
+        self.assertEqual(output.values, [{"terms": 1, "terms#1": 20, "terms#2": 300}])
+
     def test_raw(self):
         (view,) = harness.trace("--raw", "app::inspect view", command=self.build()).column("view")
         self.assertEqual(view, {"_M_len": 6, "_M_str": "viewed text"})
