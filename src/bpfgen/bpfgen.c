@@ -5,8 +5,9 @@ enum {
 	PROGRAM_INSTRUCTION_LIMIT = 24000, /* with the search, within a jump's reach */
 	PROGRAM_COST_LIMIT = 150000, /* the verifier walks some twice, and stops at a million */
 	INSTRUCTIONS_TO_FIND_ROUTINE = 2,
-	HANDLER_WALKS = 16, /* these two guess at the verifier's work on a handler */
-	SERVICES_COST = 20000,
+	HANDLER_WALKS = 16, /* these guess at the verifier's work on a handler */
+	SERVICES_COST = 4000,
+	SERVICE_STACKS_COST = 40000,
 };
 
 struct routine {
@@ -137,9 +138,11 @@ static void allow_for_handlers(struct emitter *emitter)
 			continue;
 		emitter->can_sleep &= handler->may_sleep;
 		emitter->shares_stack = true;
-		emitter->loop_cost += HANDLER_WALKS * handler->code.instructions.count +
-				      (handler->services ? SERVICES_COST : 0) +
-				      (handler->has_loops ? PROGRAM_COST_LIMIT : 0);
+		emitter->loop_cost +=
+			HANDLER_WALKS * handler->code.instructions.count +
+			(handler->services ? SERVICES_COST : 0) +
+			(services_send_stacks(step->plan->services) ? SERVICE_STACKS_COST : 0) +
+			(handler->has_loops ? PROGRAM_COST_LIMIT : 0);
 	}
 }
 

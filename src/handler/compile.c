@@ -85,10 +85,16 @@ static void add_machine_options(struct arena *arena, struct strings *words)
 
 static struct strings clang_command(struct workshop *workshop, const struct handler_source *source)
 {
-	const char *const start[] = {
-		"clang",    "-target",	     "bpf", "-mcpu=v3", "-O2", "-g", "-fno-stack-protector",
-		"-isystem", workshop->folder
-	};
+	const char *const start[] = { "clang",
+				      "-target",
+				      "bpf",
+				      "-mcpu=v3",
+				      "-O2",
+				      "-g",
+				      "-fno-stack-protector",
+				      "-fno-crash-diagnostics",
+				      "-isystem",
+				      workshop->folder };
 	const char *const end[] = { "-c", "-o", workshop->object, "-xc", "--", source->path, NULL };
 	struct arena *arena = &workshop->arena;
 	struct strings words = { 0 };

@@ -86,6 +86,8 @@ static uint64_t describe_record(struct lowering *lowering, const struct operand 
 		unsigned bit_size = field->operand.bit_size;
 		uint64_t offset = place->expr->constant, size;
 
+		if (lowering->options.is_data && !type_size(field->operand.type))
+			continue; /* such as a flexible array, of which nothing was sent */
 		if (!plain.shape || place->expr->kind != EXPR_CONSTANT ||
 		    (bit_size ? !type_is_integer(type_resolve(field->operand.type))
 			      : place->bit_offset > 0))

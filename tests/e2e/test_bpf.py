@@ -202,6 +202,21 @@ class Points(Case):
         self.machine.dwarftap("trace", "--bpf", compiled(source(reporter("inlines=no;r=tally"))),
                               "--", self.jobs(), status=2)
 
+    def test_a_wildcard_with_hundreds_of_sites(self):
+        output = self.machine.trace("--bpf", compiled(source("""
+            SEC("r=PyLong_* $pid")
+            int report(void *ctx, int err, int pid)
+            {
+                static unsigned hits;
+
+                return hits++ % 100 ? 0 : dwarftap_emit(ctx, &pid);
+            }""")), command=[*harness.python(), "-c", "pass"])
+        summary = output.summary["r"]
+        self.assertGreater(summary["sites"], 100)
+        self.assertEqual(table(output, ".bss"), [({}, {"report.hits": summary["hits"]})])
+        self.assertEqual(output.column("value"),
+                         [output.events[0]["pid"]] * ((summary["hits"] + 99) // 100))
+
     def test_exec_a_filter_formats_and_params(self):
         section = f"exec={self.jobs()};r=work job->bias:u8 job->flags if job->id == 3"
         self.assertEqual(given(self.trace(reporter(section))), [(0, 253, 3, 0)])
