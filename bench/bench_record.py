@@ -27,11 +27,12 @@ def event_rows(folder: Path) -> Iterator[Row]:
     yield Row(f"convert --to-ctf, {HITS:,} events", "s", ctf.cpu, "script", script.cpu, 2)
 
     measure([DWARFTAP, "record", "-o", folder / "few", PROBE, "--", hot(), HITS // 10], runs=1)
+    # The reader holds a fifth of a second of events, so its memory varies with their rate.
     for option in ("--to-ctf", "--to-perfetto", "--to-pprof"):
         many, few = (measure([DWARFTAP, "convert", "-i", folder / name, option, option[5:]], runs=1,
                              cwd=folder) for name in ("record", "few"))
         yield Row(f"memory of {option}", "MB", many.megabytes, "a tenth of the events",
-                  few.megabytes, 1.1)
+                  few.megabytes, 1.5)
 
 
 def incomplete_percent(path: Path) -> float:

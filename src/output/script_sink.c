@@ -47,6 +47,7 @@ enum {
 	ADDRESS_WIDTH = 16,
 	PERIOD_WIDTH = 10,
 	EVENT_WIDTH_LIMIT = 48,
+	RECENT_LINES = 2048,
 };
 
 static struct error *find_column(const char *name, unsigned *column)
@@ -114,6 +115,10 @@ struct script_sink {
 	struct script_sink_options options;
 	/* A few thousand frames make up millions of lines, so each is worded once. */
 	struct table frame_lines[CLASS_COUNT];
+	struct recent_line {
+		const struct frame *frame;
+		struct bytes line;
+	} recent_lines[CLASS_COUNT][RECENT_LINES]; /* spares most of them the table */
 	struct arena arena;
 	struct text scratch;
 };
@@ -244,8 +249,8 @@ static void add_place(struct text *text, unsigned columns, const struct frame *f
 		text_add(text, " (inlined)");
 }
 
-static const struct bytes *word_frame(struct script_sink *sink, unsigned columns,
-				      const struct frame *frame)
+static struct bytes *word_frame(struct script_sink *sink, unsigned columns,
+				const struct frame *frame)
 {
 	struct text *line = &sink->scratch;
 
@@ -260,17 +265,30 @@ static const struct bytes *word_frame(struct script_sink *sink, unsigned columns
 			  arena_copy(&sink->arena, line->data, line->length), line->length);
 }
 
+static struct bytes line_of(struct script_sink *sink, enum event_class group, unsigned columns,
+			    const struct frame *frame)
+{
+	struct recent_line *recent =
+		&sink->recent_lines[group][(uintptr_t)frame / sizeof(*frame) % RECENT_LINES];
+
+	if (recent->frame != frame) {
+		void **slot = table_slot_number(&sink->frame_lines[group], (uintptr_t)frame);
+
+		if (!*slot)
+			*slot = word_frame(sink, columns, frame);
+		*recent = (struct recent_line){ frame, *(struct bytes *)*slot };
+	}
+	return recent->line;
+}
+
 static void add_chain(struct script_sink *sink, enum event_class group, unsigned columns,
 		      const struct stack *stack)
 {
 	text_add_char(&sink->output->buffer, '\n');
 	for (size_t i = 0; i < stack->count; i++) {
-		void **slot =
-			table_slot_number(&sink->frame_lines[group], (uintptr_t)stack->frames[i]);
-		const struct bytes *line = *slot ?: word_frame(sink, columns, stack->frames[i]);
+		struct bytes line = line_of(sink, group, columns, stack->frames[i]);
 
-		*slot = (void *)line;
-		text_add_bytes(&sink->output->buffer, line->data, line->size);
+		text_add_bytes(&sink->output->buffer, line.data, line.size);
 	}
 }
 

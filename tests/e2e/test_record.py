@@ -104,6 +104,15 @@ class Probes(RecordCase):
             if event["name"] == "cpu_microseconds":
                 self.assertEqual("main" in functions(event), event["tid"] == event["pid"])
 
+    def test_variants_and_tuples(self):
+        program = harness.build("values/orders.rs", compiler="/usr/bin/rustc",
+                                flags=("-C", "opt-level=0"))
+        path = self.record("orders::handle order.commands order.position", command=[program])
+        self.assertEqual(list(read(path).values[0].values()),
+                         [["Quit", {"Say": "hi"}, {"Move": {"x": 1, "y": -2}}], [7, True]])
+        harness.dwarftap("convert", "-i", path, "--to-ctf", path.parent / "ctf")
+        self.assertRegex(babeltrace(path.parent / "ctf"), 'Quit.*Say = .*"hi".*x = 1, y = -2')
+
     def test_calls_as_a_tree(self):
         def words(text):
             return re.findall(r"[^\s\d.]\S*", re.sub(r"[\d.]+[nuµm]?s\b", "", text))
