@@ -35,8 +35,9 @@ class Differential(harness.TestCase):
         twins = harness.build("values/twins.c", flags=("-O2", "-shared", "-fPIC"), name="twins.so")
         pipes = [os.pipe(), os.pipe()]
         waits = [reader for reader, _ in pipes]
+        # -P keeps the working directory, which may change between their runs, out of imports.
         parent = session.start(
-            self, harness.python()[0], "-S", "-B", "-c", WORKLOAD, pass_fds=waits,
+            self, harness.python()[0], "-P", "-S", "-B", "-c", WORKLOAD, pass_fds=waits,
             env={"LD_PRELOAD": twins, "TWINS": "%d %d" % tuple(waits), "PYTHONHASHSEED": "0"})
         for reader in waits:
             os.close(reader)
