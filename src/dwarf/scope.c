@@ -79,6 +79,25 @@ static void declare(struct arena *arena, struct scope *scope, Dwarf_Die *die, bo
 		   });
 }
 
+static bool is_named(Dwarf_Die *die, const char *name)
+{
+	const char *own = dwarf_diename(die);
+
+	return own && strcmp(own, name) == 0;
+}
+
+/* With LTO, a copy's variables may refer to another unit's description of the same function. */
+static Dwarf_Die *find_namesake(const struct dies *concrete, Dwarf_Die *abstract)
+{
+	const char *name = dwarf_diename(abstract);
+
+	FOR_EACH(die, concrete)
+		if (name && die->addr && dwarf_tag(die) == dwarf_tag(abstract) &&
+		    die_abstract(die).cu != abstract->cu && is_named(die, name))
+			return die;
+	return NULL;
+}
+
 static void read_block(struct arena *arena, struct scope *scope, Dwarf_Die *block)
 {
 	AUTO_VECTOR struct dies concrete = { 0 };
@@ -98,14 +117,16 @@ static void read_block(struct arena *arena, struct scope *scope, Dwarf_Die *bloc
 			*copy = die;
 	}
 	FOR_EACH(die, &abstract) {
-		Dwarf_Die *copy = table_get_number(&copies, (uintptr_t)die->addr);
+		Dwarf_Die *copy = table_get_number(&copies, (uintptr_t)die->addr)
+					  ?: find_namesake(&concrete, die);
 
 		declare(arena, scope, copy ? copy : die, copy);
 		if (copy)
 			copy->addr = NULL;
 	}
 	FOR_EACH(die, &concrete)
-		if (die->addr)
+		if (die->addr &&
+		    table_get_number(&copies, (uintptr_t)die_abstract(die).addr) == die)
 			declare(arena, scope, die, true);
 }
 
@@ -119,13 +140,6 @@ void scope_read(struct debuginfo *debuginfo, struct arena *arena, Dwarf_Die *fun
 		read_block(arena, scope, &block);
 	while (scope->blocks.count < NESTING_LIMIT &&
 	       find_inner_block(debuginfo, &block, address, 0, &block));
-}
-
-static bool is_named(Dwarf_Die *die, const char *name)
-{
-	const char *own = dwarf_diename(die);
-
-	return own && strcmp(own, name) == 0;
 }
 
 static bool find_nested(Dwarf_Die *block, const char *name, unsigned depth, Dwarf_Die *variable)
