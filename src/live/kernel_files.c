@@ -7,25 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
-#include "object/notes.h"
-
-enum {
-	NOTES_LIMIT = 1 << 20,
-	NOTE_ALIGNMENT = 4,
-};
-
-struct bytes kernel_build_id(struct arena *arena, const char *module)
-{
-	const char *path =
-		module ? arena_format(arena, "/sys/module/%s/notes/.note.gnu.build-id", module)
-		       : "/sys/kernel/notes";
-	AUTO_TEXT struct text notes = { 0 };
-	struct bytes id;
-
-	error_free(file_read(path, NOTES_LIMIT, &notes));
-	id = notes_build_id(cursor_over(text_bytes(&notes), false), NOTE_ALIGNMENT);
-	return (struct bytes){ id.size ? arena_copy(arena, id.data, id.size) : NULL, id.size };
-}
+#include "object/kallsyms.h"
 
 struct error *kernel_open_vmlinux(const char *path, const struct search_paths *search,
 				  struct object **object)

@@ -3,9 +3,6 @@
 
 #include "module/module.h"
 
-/* The build id of the kernel, if `module` is NULL, or of a loaded module; empty if unknown. */
-struct bytes kernel_build_id(struct arena *arena, const char *module);
-
 /* Opens the file that -k names. One from another build is an error. */
 MUST_CHECK struct error *kernel_open_vmlinux(const char *path, const struct search_paths *search,
 					     struct object **object);

@@ -134,8 +134,10 @@ static struct error *open_receiver(struct live *live)
 
 static void watch_mappings(struct live *live)
 {
+	const struct target_options *target = &live->options.target;
 	struct mappings *mappings = live->receiver.mappings =
-		mappings_create(live->receiver.tracker, true, live->options.plans.notifier);
+		mappings_create(live->receiver.tracker, target->follows || target->everyone,
+				live->options.plans.notifier);
 
 	if (live->lifetime.launch.pid)
 		mappings_watch(mappings, live->lifetime.launch.pid);

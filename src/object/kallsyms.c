@@ -2,11 +2,18 @@
 
 #include <ctype.h>
 
+#include "base/file.h"
 #include "base/text.h"
+#include "object/notes.h"
 
 /* No function is this long: a larger distance to the next symbol is a hole. */
 enum {
 	SYMBOL_SIZE_LIMIT = 1 << 20
+};
+
+enum {
+	NOTES_LIMIT = 1 << 20,
+	NOTE_ALIGNMENT = 4,
 };
 
 enum section_index {
@@ -253,4 +260,17 @@ struct object *kallsyms_object(struct bytes text, const struct kallsyms_request 
 		request->name, (struct bytes){ (uint8_t *)draft.image.data, draft.image.length },
 		&object));
 	return object;
+}
+
+struct bytes kernel_build_id(struct arena *arena, const char *module)
+{
+	const char *path =
+		module ? arena_format(arena, "/sys/module/%s/notes/.note.gnu.build-id", module)
+		       : "/sys/kernel/notes";
+	AUTO_TEXT struct text notes = { 0 };
+	struct bytes id;
+
+	error_free(file_read(path, NOTES_LIMIT, &notes));
+	id = notes_build_id(cursor_over(text_bytes(&notes), false), NOTE_ALIGNMENT);
+	return (struct bytes){ id.size ? arena_copy(arena, id.data, id.size) : NULL, id.size };
 }

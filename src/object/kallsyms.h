@@ -30,3 +30,6 @@ struct kallsyms_request {
  * the next one. Symbols whose addresses were hidden from the reader are left out.
  */
 struct object *kallsyms_object(struct bytes text, const struct kallsyms_request *request);
+
+/* The build id of the running kernel, if `module` is NULL, or of a loaded module; or empty. */
+struct bytes kernel_build_id(struct arena *arena, const char *module);

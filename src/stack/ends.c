@@ -8,22 +8,35 @@ static const struct {
 	const char *where; /* introduces the file in which most such stacks end; may be NULL */
 	const char *cure, *live_cure;
 } explanations[STACK_END_COUNT] = {
-	[STACK_COPY_EXHAUSTED] = { "ran past the copied part of the stack", NULL,
-				   "record with --call-graph dwarf,65528, or with dwarftap record",
-				   "raise --max-stack" },
-	[STACK_NO_UNWIND_INFO] = { "reached code with no unwind info", "mostly in",
-				   "build it with -fasynchronous-unwind-tables, or generate it "
-				   "with "
-				   "frame pointers" },
-	[STACK_MISSING_FILE] = { "reached a file that is missing", "mostly",
-				 "give that machine's files with --symfs, --debug-dir and --vdso",
-				 "keep the file until tracing has ended" },
-	[STACK_BAD_FRAME] = { "met a frame that makes no sense", "mostly in",
-			      "check that its unwind info is right, and that no mappings were "
-			      "lost" },
-	[STACK_DEPTH_LIMIT] = { "went on without end", NULL, "look for a damaged signal frame" },
-	[STACK_NOT_RECORDED] = { "were recorded only as far as frame pointers led", NULL,
-				 "record with --call-graph dwarf, or with dwarftap record" },
+	[STACK_COPY_EXHAUSTED] = {
+		.cause = "ran past the copied part of the stack",
+		.cure = "record with --call-graph dwarf,65528, or with dwarftap record and a larger --max-stack",
+		.live_cure = "raise --max-stack",
+	},
+	[STACK_NO_UNWIND_INFO] = {
+		.cause = "reached code with no unwind info",
+		.where = "mostly in",
+		.cure = "build it with -fasynchronous-unwind-tables, or generate it with frame pointers",
+	},
+	[STACK_MISSING_FILE] = {
+		.cause = "reached a file that is missing",
+		.where = "mostly",
+		.cure = "give that machine's files with --symfs, --debug-dir and --vdso",
+		.live_cure = "keep the file until tracing has ended",
+	},
+	[STACK_BAD_FRAME] = {
+		.cause = "met a frame that makes no sense",
+		.where = "mostly in",
+		.cure = "check that its unwind info is right, and that no mappings were lost",
+	},
+	[STACK_DEPTH_LIMIT] = {
+		.cause = "went on without end",
+		.cure = "look for a damaged signal frame",
+	},
+	[STACK_NOT_RECORDED] = {
+		.cause = "were recorded only as far as frame pointers led",
+		.cure = "record with --call-graph dwarf, or with dwarftap record",
+	},
 };
 
 static const struct mapped_file *worst_file(const struct tracker *tracker, enum stack_end end)

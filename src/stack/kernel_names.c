@@ -5,17 +5,11 @@
  */
 #include "stack/kernel_names.h"
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "object/kallsyms.h"
-#include "object/notes.h"
 
 #define LIST_KEY "kallsyms"
 #define VMLINUX_KEY "vmlinux"
-
-enum {
-	NOTES_LIMIT = 1 << 16
-};
 
 struct anchor {
 	const char *symbol;
@@ -47,17 +41,6 @@ static struct anchor anchor_of(struct files *files, const struct regions *space)
 	return anchor;
 }
 
-static struct bytes read_running_build_id(struct arena *arena)
-{
-	AUTO_TEXT struct text notes = { 0 };
-	struct bytes id;
-
-	error_free(file_read("/sys/kernel/notes", NOTES_LIMIT, &notes));
-	id = notes_build_id(cursor_over(text_bytes(&notes), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__),
-			    4);
-	return (struct bytes){ id.size ? arena_copy(arena, id.data, id.size) : NULL, id.size };
-}
-
 static bool try_list(struct kernel_names *names, const char *path, const struct anchor *anchor)
 {
 	if (!read_symbol_list(path, &names->list) ||
@@ -71,7 +54,7 @@ static bool try_running_list(struct kernel_names *names, struct files *files,
 {
 	if (files->options.search->root && !files->options.is_live)
 		return false;
-	names->running_build_id = read_running_build_id(&files->arena);
+	names->running_build_id = kernel_build_id(&files->arena, NULL);
 	if (anchor->expected.count
 		    ? !build_ids_match(anchor->expected.items[0], names->running_build_id)
 		    : !files->options.is_live && !files->has_this_kernel)

@@ -6,6 +6,8 @@ enum {
 	EMPTY_FRAME_LIMIT = 64, /* frames that take no stack: interrupted leaves, and the last */
 	/* A wrong step soon leads to a bad frame. One that this many good ones follow was right. */
 	DOUBT_DEPTH = 6,
+	CACHE_LINE = 64,
+	PREFETCH_LIMIT = 16 << 10,
 };
 
 static inline void add_frames(struct tracker *tracker, struct location *location)
@@ -188,6 +190,13 @@ static enum stack_end climb(struct unwinding *unwinding)
 	return STACK_DEPTH_LIMIT;
 }
 
+/* Each frame's place depends on the last, so their cache misses would come one after the other. */
+static void prefetch(struct bytes stack)
+{
+	for (size_t offset = 0; offset < MIN(stack.size, PREFETCH_LIMIT); offset += CACHE_LINE)
+		__builtin_prefetch(stack.data + offset);
+}
+
 static enum stack_end unwind_from(const struct unwinding *start)
 {
 	struct tracker *tracker = start->subject.tracker;
@@ -195,6 +204,7 @@ static enum stack_end unwind_from(const struct unwinding *start)
 	struct unwinding unwinding;
 	enum stack_end end = STACK_BAD_FRAME;
 
+	prefetch(start->walk.stack);
 	/* A frame that seems bad may only have needed a register that a shortcut forgot. */
 	for (unsigned attempt = 0; attempt < 2 && end == STACK_BAD_FRAME; attempt++) {
 		tracker->frames.count = first_count;

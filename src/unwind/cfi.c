@@ -253,9 +253,9 @@ static struct cfi_index_entry index_entry(const struct cfi_section *section, siz
 
 	if (!section->search_table.size)
 		return section->index.items[number];
-	cursor_seek(&cursor, number * SEARCH_ENTRY_SIZE);
-	start = section->search_base + (uint64_t)cursor_signed(&cursor, 4);
-	address = section->search_base + (uint64_t)cursor_signed(&cursor, 4);
+	cursor_skip(&cursor, number * SEARCH_ENTRY_SIZE);
+	start = section->search_base + (uint64_t)sign_extend(cursor_u32(&cursor), 32);
+	address = section->search_base + (uint64_t)sign_extend(cursor_u32(&cursor), 32);
 	return (struct cfi_index_entry){ start, address - section->contents.address };
 }
 

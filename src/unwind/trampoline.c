@@ -68,7 +68,8 @@ static bool is_code_at(const struct object *object, uint64_t address, struct byt
 {
 	struct bytes bytes = object_bytes_at(object, address);
 
-	return bytes.size >= code.size && memcmp(bytes.data, code.data, code.size) == 0;
+	return bytes.size >= code.size && bytes.data[0] == code.data[0] &&
+	       memcmp(bytes.data, code.data, code.size) == 0;
 }
 
 static void context_rules(const struct arch *arch, int64_t offset, struct frame_rules *rules)
