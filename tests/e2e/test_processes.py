@@ -116,7 +116,9 @@ class Following(Family):
     def test_a_stranger_gets_no_breakpoint(self):
         # A breakpoint makes a private copy of its page of code.
         result = self.machine.shell(attaching.FUNCTIONS + f"""
-            copied() {{ grep -A20 'r-xp.*family' /proc/$1/smaps | awk '/^Anonymous/ {{print $2}}'; }}
+            copied() {{
+                grep -A20 'r-xp.*family' /proc/$1/smaps | awk '/^Anonymous/ {{print $2}}'
+            }}
             start {self.program} leaf gate; stranger=$target; rm gate out
             start {self.program} worker gate
             attach -f work -p $target

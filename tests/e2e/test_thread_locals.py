@@ -33,8 +33,9 @@ class ThreadLocals(harness.TestCase):
         for flags in self.models():
             with self.subTest(flags):
                 library = self.library(*flags)
+                linking = (f"-L{library.parent}", f"-Wl,-rpath,{library.parent}", "-llocal")
                 self.check(self.machine.build("processes/local_program.c",
-                                              flags=("-O2", "-pthread", library)), library)
+                                              flags=("-O2", "-pthread", *linking)), library)
 
     def test_program_alone(self):
         for linking in ("-static", "-no-pie"):

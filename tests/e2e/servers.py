@@ -1,0 +1,28 @@
+"""Real servers, built once with debug info from Debian's sources. Nothing is installed."""
+
+import os
+import shutil
+
+import debian
+
+JOBS = f"-j{os.cpu_count()}"
+
+
+def built(package, *commands):
+    def make(folder):
+        shutil.copytree(debian.source_of(package), folder, dirs_exist_ok=True)
+        for command in commands:
+            debian.run(*command, cwd=folder)
+    return debian.made_once(f"built-{package}", make)
+
+
+def redis():
+    return built("redis", ["make", JOBS, "-C", "src", "MALLOC=libc", "USE_SYSTEMD=no",
+                           "redis-server"]) / "src/redis-server"
+
+
+def nginx():
+    without = [f"--without-http_{module}_module" for module in (
+        "rewrite", "gzip", "proxy", "fastcgi", "uwsgi", "scgi", "grpc", "ssi", "geo", "memcached")]
+    return built("nginx", ["./configure", "--with-cc-opt=-O2", *without],
+                 ["make", JOBS]) / "objs/nginx"
