@@ -17,7 +17,9 @@ struct error *lifetime_open(struct lifetime *lifetime, const struct target *targ
 {
 	sigset_t handled;
 
-	*lifetime = (struct lifetime){ .is_open = true, .is_endless = target->options.everyone };
+	*lifetime = (struct lifetime){ .notifier = target->options.search->notifier,
+				       .is_open = true,
+				       .is_endless = target->options.everyone };
 	sigemptyset(&handled);
 	for (size_t i = 0; i < ARRAY_LENGTH(handled_signals); i++)
 		sigaddset(&handled, handled_signals[i]);
@@ -74,6 +76,17 @@ static bool has_target(const struct lifetime *lifetime)
 	       (lifetime->launch.pid && !lifetime->launch.has_ended);
 }
 
+/* A command that has made itself a daemon looks like one that hangs. */
+static void note_outliving(struct lifetime *lifetime, uint64_t waited)
+{
+	if (lifetime->outlived >= NANOSECONDS_PER_SECOND)
+		return;
+	lifetime->outlived += waited;
+	if (lifetime->outlived >= NANOSECONDS_PER_SECOND)
+		notice(lifetime->notifier, NOTICE_NOTE,
+		       "the command has ended, and its children are still traced; Ctrl-C ends it");
+}
+
 bool lifetime_wait(struct lifetime *lifetime, int descriptor, uint64_t nanoseconds)
 {
 	struct timespec timeout = { (time_t)(nanoseconds / NANOSECONDS_PER_SECOND),
@@ -88,7 +101,9 @@ bool lifetime_wait(struct lifetime *lifetime, int descriptor, uint64_t nanosecon
 
 	if (!has_target(lifetime))
 		return false;
-	ppoll(watched, ARRAY_LENGTH(watched), &timeout, NULL);
+	if (ppoll(watched, ARRAY_LENGTH(watched), &timeout, NULL) == 0 &&
+	    lifetime->launch.has_ended)
+		note_outliving(lifetime, nanoseconds);
 	if (watched[1].revents)
 		close(lifetime->processes.items[--lifetime->processes.count]);
 	return (!watched[0].revents || take_signals(lifetime)) && has_target(lifetime);

@@ -8,6 +8,8 @@ struct lifetime {
 	struct launch launch;  /* its pid is 0 if there is no command */
 	VECTOR(int) processes; /* each can be read once its process has ended */
 	int signals;
+	struct notifier *notifier;
+	uint64_t outlived; /* nanoseconds of waiting for a command's children since its end */
 	sigset_t inherited_mask;
 	bool is_open, is_endless;
 };

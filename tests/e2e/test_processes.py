@@ -113,6 +113,16 @@ class Following(Family):
     def test_a_limit_lets_the_family_go(self):
         self.assertSteps(self.trace("tree", "-f", "-n", 2, status=7), [0, 1])
 
+    def test_a_signal_ends_the_tracing_of_a_daemon_which_runs_on(self):
+        result = self.machine.shell(attaching.FUNCTIONS + f"""
+            mkfifo gate
+            $DWARFTAP trace -f -x {self.program} work \\
+                -- sh -c '{self.program} leaf gate >out & exit 5' 2>messages & tracer=$!
+            await 'children are still traced' messages $tracer
+            kill $tracer; wait $tracer; echo $?
+            echo >gate""")
+        self.assertEqual(result.stdout, "5\n")
+
     def test_a_stranger_gets_no_breakpoint(self):
         # A breakpoint makes a private copy of its page of code.
         result = self.machine.shell(attaching.FUNCTIONS + f"""
