@@ -26,6 +26,15 @@ def folded(path: Path) -> list[object]:
     return [DWARFTAP, "report", "-i", path, "--folded", "--no-inline"]
 
 
+def cpu_with_orphans(command: list[object]) -> float:
+    """perf script never waits for its addr2line processes, so only a counter sees their time."""
+    with tempfile.NamedTemporaryFile("r") as counts:
+        subprocess.run(["perf", "stat", "-x", ",", "-e", "task-clock", "-o", counts.name, "--",
+                        *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                       check=True)
+        return float(counts.read().splitlines()[-1].split(",")[0]) / 1000
+
+
 def rows() -> Iterator[Row]:
     harness.require_tool("perf")
     with tempfile.TemporaryDirectory() as scratch:
@@ -42,10 +51,10 @@ def rows() -> Iterator[Row]:
         yield Row(name, "s", ours.cpu, "cat", measure(["cat", small], runs=7).cpu)
         yield Row("its memory", "MB", ours.megabytes, target=64)
 
-        script = measure([DWARFTAP, "script", "-i", small])
-        perf = measure(["perf", "script", "-i", small], runs=1)
-        yield Row("script, with inlined frames", "s", script.cpu, "perf script", perf.cpu, 1 / 20)
-        yield Row("its memory", "MB", script.megabytes, "perf script", perf.megabytes)
+        script = [DWARFTAP, "script", "-i", small]
+        yield Row("script, with inlined frames", "s", cpu_with_orphans(script), "perf script",
+                  cpu_with_orphans(["perf", "script", "-i", small]), 1 / 20)
+        yield Row("its memory", "MB", measure(script, runs=1).megabytes)
 
         scale = record(large, 10 * SAMPLES) / count
         larger = measure(folded(large))

@@ -163,6 +163,17 @@ static struct mapping pin(struct mappings *mappings, const struct perf_record *r
 				});
 }
 
+/* A record can reach a ring that was just found empty, before a later one is read from the next. */
+static void enqueue(struct mappings *mappings, struct change change)
+{
+	struct change *place = VECTOR_PUSH(&mappings->changes, change);
+	const struct change *first = mappings->changes.items + mappings->applied_count;
+
+	for (; place > first && place[-1].time > change.time; place--)
+		*place = place[-1];
+	*place = change;
+}
+
 static struct error *take_record(void *closure, const struct perf_record *record)
 {
 	struct mappings *mappings = closure;
@@ -178,7 +189,7 @@ static struct error *take_record(void *closure, const struct perf_record *record
 	else if (record->type != PERF_RECORD_EXIT &&
 		 (record->type != PERF_RECORD_COMM || !(record->misc & PERF_RECORD_MISC_COMM_EXEC)))
 		return NULL;
-	VECTOR_PUSH(&mappings->changes, change);
+	enqueue(mappings, change);
 	return NULL;
 }
 
