@@ -134,7 +134,8 @@ static void take_mapping(struct lookout *lookout, const struct perf_record *reco
 			notice(lookout->links->notifier, NOTICE_WARNING,
 			       "process %" PRId32
 			       " loaded %s, which is not the file that was probed "
-			       "as %s, so its calls are missed; name it by that path",
+			       "as %s, so its calls are missed; name it by that path, or trace "
+			       "again if it was rebuilt",
 			       record->pid, mapping->path, awaited->name);
 		}
 	}

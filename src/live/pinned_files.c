@@ -86,6 +86,16 @@ static const struct pin *pin_mapping(struct pinned_files *files, int32_t pid,
 	return *slot;
 }
 
+/* What is mounted below a root would go with the namespace's last process. */
+static void pin_mounts(struct pinned_files *files, int32_t pid)
+{
+	AUTO_FREE char *path = process_path(pid, "ns/mnt");
+	int mounts = has_descriptor_to_spare(files) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+
+	if (mounts >= 0)
+		VECTOR_PUSH(&files->descriptors, mounts);
+}
+
 /* A container's debug files are under its own root. */
 static const char *pin_root(struct pinned_files *files, int32_t pid)
 {
@@ -99,7 +109,8 @@ static const char *pin_root(struct pinned_files *files, int32_t pid)
 	    (theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino))
 		return NULL;
 	slot = pin_slot(files, theirs.stx_mnt_id, theirs.stx_ino);
-	*slot = *slot ?: make_pin(files, path);
+	if (!*slot && (*slot = make_pin(files, path)))
+		pin_mounts(files, pid);
 	return *slot ? (*slot)->path : NULL;
 }
 

@@ -62,23 +62,6 @@ static bool is_loaded(const struct target *target, const struct module *module)
 	return false;
 }
 
-/* The command may be a wrapper around the program of -x, whose libraries can then be named. */
-static struct error *add_command(struct target *target)
-{
-	const char *wrapped = target->options.executable;
-	struct modules named = { 0 };
-
-	if (target->options.user)
-		TRY(account_find(&target->arena, target->options.user, &target->account));
-	TRY(program_find(&target->arena, target->options.command[0], &target->program));
-	TRY(add_program(target, target->program));
-	target->finder.may_be_wrapper = !wrapped;
-	if (!wrapped || !succeeded(add_file(target, wrapped, &named)) ||
-	    is_loaded(target, named.items[0]) || !object_is_program(module_object(named.items[0])))
-		return NULL;
-	return add_program(target, wrapped);
-}
-
 static void add_mapping(struct target *target, int32_t pid, const struct process_mapping *mapping,
 			struct modules *list)
 {
@@ -210,8 +193,8 @@ static void find_mapped_anywhere(struct target *target, const char *name,
 		ARENA_PUSH(&target->arena, lists, (struct modules){ module, 1, 1 });
 }
 
-static void add_candidate(struct target *target, struct awaited *awaited, struct object *object,
-			  const char *path)
+static struct module *add_candidate(struct target *target, struct awaited *awaited,
+				    struct object *object, const char *path)
 {
 	struct module *module = adopt(target, object, path);
 	struct modules list = { 0 };
@@ -219,13 +202,14 @@ static void add_candidate(struct target *target, struct awaited *awaited, struct
 
 	FOR_EACH(known, &awaited->candidates)
 		if (modules_contain(known, module))
-			return;
+			return module;
 	if (target->processes.count && !module_peers(module)->count)
 		module_set_peers(module, target->processes.items[target->processes.count - 1]);
 	fstat(object_descriptor(module_object(module)), &status);
 	ARENA_PUSH(&target->arena, &list, module);
 	ARENA_PUSH(&target->arena, &awaited->candidates, list);
 	ARENA_PUSH(&target->arena, &awaited->inodes, status.st_ino);
+	return module;
 }
 
 /* What the process would load, were it given the path or a path with the short name. */
@@ -246,6 +230,7 @@ static void add_candidates(struct target *target, size_t process, struct awaited
 	FOR_EACH(path, &paths) {
 		AUTO_FREE char *reached = library_user_reach(&user, *path);
 		struct object *object;
+		struct module *module;
 
 		if (!reached || !succeeded(object_open(reached, &object)))
 			continue;
@@ -254,12 +239,29 @@ static void add_candidates(struct target *target, size_t process, struct awaited
 			object_close(object);
 			continue;
 		}
-		add_candidate(target, awaited, object, *path);
+		module = add_candidate(target, awaited, object, *path);
 		if (*user.root)
-			module_set_process_root(
-				awaited->candidates.items[awaited->candidates.count - 1].items[0],
-				user.root);
+			module_set_process_root(module, user.root);
 	}
+}
+
+/* The command may be a wrapper around the program of -x, whose libraries can then be named. */
+static struct error *add_command(struct target *target)
+{
+	struct awaited wrapped = { .name = target->options.executable };
+	struct module *module;
+	struct object *object;
+
+	TRY(program_find(&target->arena, target->options.command[0], &target->program));
+	TRY(add_program(target, target->program));
+	target->finder.may_be_wrapper = !wrapped.name;
+	if (!wrapped.name || !succeeded(object_open(wrapped.name, &object)))
+		return NULL;
+	module = add_candidate(target, &wrapped, object, wrapped.name);
+	if (is_loaded(target, module) || !object_is_program(module_object(module)))
+		return NULL;
+	ARENA_PUSH(&target->arena, &target->awaited, wrapped);
+	return add_program(target, wrapped.name);
 }
 
 /* Probes can be set in a file before it is mapped, and then miss nothing. */

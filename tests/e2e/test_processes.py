@@ -147,6 +147,13 @@ class Following(Family):
         result = self.machine.dwarftap("trace", "work", "--", "env", self.program, status=2)
         self.assertIn("name that with -x", result.stderr)
 
+    def test_wrapper_that_rebuilds_the_program_is_said(self):
+        result = self.machine.shell(f"""
+            cp {self.program} family
+            $DWARFTAP trace -x family work \\
+                -- sh -c 'cp family new; mv new family; exec ./family leaf'""")
+        self.assertRegex(result.stderr, "loaded .*/family, .* calls are missed")
+
     def test_wrapper_that_forks(self):
         command = ["sh", "-c", f"{self.program} leaf; {self.program} leaf; true"]
         self.assertSteps(self.machine.trace("-f", "-x", self.program, WORK, command=command),
