@@ -573,3 +573,11 @@ class SharedStack(Case):
         too_large = compiled(source(program.replace("SIZE", "500")))
         self.assertIn("keep large values in a map", self.machine.dwarftap(
             "trace", "--bpf", too_large, "--", self.jobs(), status=2).stderr)
+
+
+@machines.on(machines.X86_64_6_1)
+class KernelWithDebugFiles(Case):
+    def test_a_line(self):
+        output = self.trace(reporter("r=ksys_write:5 fd ret count"), "--debug-dir",
+                            self.machine.mount_debug_files())
+        self.assertEqual(given(output), [(0, 12345, -9, 77)])
