@@ -156,9 +156,19 @@ def wildcard_rows() -> Iterator[Row]:
     )
 
 
+def timeout_rows() -> Iterator[Row]:
+    sleeps = "import select\nfor _ in range(40): select.select([], [], [], 0.05)"
+    output = harness.trace(
+        "libc!select%timeout(20ms) $duration", command=[*harness.python(), "-c", sleeps]
+    )
+    lateness = [duration / 1e6 - 20 for duration in output.column("$duration")]
+    yield Row(f"lateness of a timeout, worst of {len(lateness)}", "ms", max(lateness), target=10)
+
+
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from start_rows(Path(folder))
         yield from wildcard_rows()
         yield from event_rows(Path(folder))
     yield from aggregate_rows()
+    yield from timeout_rows()

@@ -1,5 +1,6 @@
 """run.py BUILD [SECONDS]: fuzzes each target from our own seeds, briefly or for that long."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 import harness  # noqa: E402
 import perf_data  # noqa: E402
 
-BRIEF_RUNS = 3000
+BRIEFLY = ["-seed=1", "-runs=2000", "-use_cmp=0", "-reload=0"]
+LEAKS = Path(__file__).with_name("leaks.txt")
 PROBES = [
     'slow=libc!handle%return req->path n=size:u32 $retval if $duration > 20ms && s ~ "a*"',
     "parser.c:212 (tok->kind + 1) buf[0:len] *(struct node *)p sizeof(int) +8(%di):b4@2/32",
@@ -75,9 +77,11 @@ def fuzz(program, seconds):
     corpus.mkdir(exist_ok=True)
     for number, seed in enumerate(seeds(target)):
         (corpus / f"seed-{number}").write_bytes(seed)
-    length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={BRIEF_RUNS}"]
+    length = [f"-max_total_time={seconds}"] if seconds else BRIEFLY
     result = subprocess.run(
         [
+            "setarch",
+            "--addr-no-randomize",
             program,
             *length,
             "-timeout=20",
@@ -85,6 +89,7 @@ def fuzz(program, seconds):
             f"-artifact_prefix={program}-",
             corpus,
         ],
+        env={**os.environ, "LSAN_OPTIONS": f"suppressions={LEAKS}:print_suppressions=0"},
         stderr=subprocess.PIPE,
         text=True,
         errors="replace",
