@@ -1,4 +1,4 @@
-/* A hook's steps, in order. resolve/plan.h tells how together they follow a call. */
+/* A hook's steps, in order. resolve/plans/plan.h tells how together they follow a call. */
 #include "bpfgen/emitter.h"
 
 #define KEY(member) (SLOT_CALL_KEY + (int)offsetof(struct call_key, member))

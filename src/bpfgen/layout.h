@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpfgen/wire.h"
-#include "resolve/plan.h"
+#include "resolve/plans/plan.h"
 
 /* A capture's cell comes first, then its bytes or its children. */
 struct layout {

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/inspection.h"
-#include "resolve/catalog.h"
+#include "resolve/sites/catalog.h"
 
 struct listing {
 	struct writer *writer;

@@ -1,8 +1,8 @@
 /* Makes definitions, and adds and deletes events. */
 #include "base/file.h"
 #include "cli/probe.h"
-#include "live/probe_events.h"
-#include "live/tracefs.h"
+#include "live/kernel/probe_events.h"
+#include "live/kernel/tracefs.h"
 #include "tracefs/arguments.h"
 
 struct addition {

@@ -5,8 +5,8 @@
 #include "cli/probe.h"
 #include "dwarf/lines.h"
 #include "dwarf/names.h"
-#include "live/probe_events.h"
-#include "live/tracefs.h"
+#include "live/kernel/probe_events.h"
+#include "live/kernel/tracefs.h"
 
 enum {
 	NAME_WIDTH = 20,

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "cli/probe.h"
-#include "resolve/excerpt.h"
+#include "resolve/sites/excerpt.h"
 #include "tracefs/arguments.h"
 
 static void add_excerpt(struct text *text, const struct excerpt *excerpt, uint64_t first)

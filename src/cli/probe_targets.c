@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/path.h"
 #include "cli/probe.h"
-#include "live/kernel.h"
+#include "live/kernel/kernel.h"
 
 static struct error *open_file(struct probe_run *run, const char *path,
 			       struct tracefs_target *target)

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "cli/tracing.h"
-#include "live/this_machine.h"
+#include "live/kernel/this_machine.h"
 #include "output/text_sink.h"
 #include "perfdata/recorder.h"
 

@@ -4,7 +4,7 @@
 #include "base/grid.h"
 #include "base/json.h"
 #include "cli/inspection.h"
-#include "resolve/variables.h"
+#include "resolve/names/variables.h"
 
 struct vars_settings {
 	struct inspection_settings inspection;

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "event/sink.h"
 #include "handler/compile.h"
-#include "live/sampler.h"
-#include "live/target.h"
+#include "live/events/sampler.h"
+#include "live/target/target.h"
 
 struct live_options {
 	struct target_options target;

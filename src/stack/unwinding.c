@@ -291,6 +291,11 @@ static enum stack_end name_user_chain(const struct subject *subject,
 	return snapshot->chain_end;
 }
 
+/* Where the kernel stops its own chains, by default. It does not say that it has. */
+enum {
+	KERNEL_DEPTH_LIMIT = 127
+};
+
 const struct stack *tracker_unwind(struct tracker *tracker, const struct snapshot *snapshot)
 {
 	struct subject kernel = { tracker, &tracker->kernel, NULL };
@@ -307,6 +312,8 @@ const struct stack *tracker_unwind(struct tracker *tracker, const struct snapsho
 		end = unwind_copy(&user, snapshot);
 	else
 		end = name_user_chain(&user, snapshot);
+	if (end == STACK_COMPLETE && snapshot->kernel_chain_length >= KERNEL_DEPTH_LIMIT)
+		end = STACK_DEPTH_LIMIT;
 	tracker->stack = (struct stack){ tracker->frames.items, tracker->frames.count, end };
 	return &tracker->stack;
 }

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "resolve/atoms.h"
-#include "resolve/dwarf_function.h"
-#include "resolve/evaluate.h"
+#include "resolve/names/dwarf_function.h"
+#include "resolve/values/atoms.h"
+#include "resolve/values/evaluate.h"
 #include "tracefs/fetch.h"
 
 /* The kernel's. */

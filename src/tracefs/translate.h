@@ -1,7 +1,7 @@
 /* From a probe to the definitions of its events, through the same resolver as `trace`. */
 #pragma once
 
-#include "resolve/site.h"
+#include "resolve/sites/site.h"
 #include "tracefs/target.h"
 
 struct translate_options {

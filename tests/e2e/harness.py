@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import unittest
@@ -15,6 +16,9 @@ SHARED = ROOT.parent / "shared"
 DWARFTAP = Path(os.environ.get("DWARFTAP", ROOT / "build" / "dwarftap")).resolve()
 CACHE = Path(os.environ.get("DWARFTAP_TEST_CACHE", ROOT / ".cache")) / "fixtures"
 TIMEOUT = 300
+
+# A shell starts its background jobs with SIGINT ignored, and what we start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Each compiler at each level: what a value test runs over.
 BUILDS = [(compiler, level) for compiler in ("gcc", "clang") for level in ("-O0", "-O2", "-O3")]

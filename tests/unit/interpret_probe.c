@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "ir/interpret.h"
-#include "resolve/lower.h"
+#include "resolve/values/lower.h"
 
 struct image {
 	struct machine machine;

@@ -1,0 +1,162 @@
+#include "live/attach/loaded.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "bpfgen/link.h"
+
+enum {
+	VERIFIER_LOG_SIZE = 16 << 20,
+	VERIFIER_LINES_SHOWN = 6,
+	BATCH_BYTES = 128 * 1024,
+	BATCH_MINIMUM = 32, /* entries; a batch takes whole buckets */
+};
+
+static struct error *create_map(const struct map_description *map, int *descriptor)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = map->flags);
+
+	*descriptor = bpf_map_create(map->type, map->name, map->key_size, map->value_size,
+				     map->entries, &options);
+	if (*descriptor < 0 || (map->initial && bpf_map_update_elem(*descriptor, &(uint32_t){ 0 },
+								    map->initial, 0) < 0))
+		return explain_privilege(
+			error_system(errno, "cannot create a BPF map for %s", map->name));
+	return NULL;
+}
+
+static enum bpf_prog_type type_of(const struct program *program)
+{
+	if (program->kind == HOOK_TIMER)
+		return BPF_PROG_TYPE_RAW_TRACEPOINT;
+	if (module_tracepoint(program->module, program->attachments.items[0].hook->address))
+		return BPF_PROG_TYPE_TRACEPOINT;
+	return BPF_PROG_TYPE_KPROBE;
+}
+
+static const struct handler_file *user_file(const struct program *program)
+{
+	return program->callees.count ? program->callees.items[0].handler->file : NULL;
+}
+
+static int load_with(const struct program *program, const struct annotated_code *linked,
+		     struct bpf_prog_load_opts *options)
+{
+	const struct handler_file *file = user_file(program);
+
+	if (file && file->btf) {
+		options->prog_btf_fd = (uint32_t)file->btf_descriptor;
+		options->func_info = linked->functions.items;
+		options->func_info_cnt = (uint32_t)linked->functions.count;
+		options->func_info_rec_size = sizeof(struct bpf_func_info);
+		options->line_info = linked->lines.items;
+		options->line_info_cnt = (uint32_t)linked->lines.count;
+		options->line_info_rec_size = sizeof(struct bpf_line_info);
+	}
+	return bpf_prog_load(type_of(program), "dwarftap", file ? file->license : "Dual MIT/GPL",
+			     linked->instructions.items, linked->instructions.count, options);
+}
+
+static struct error *load_program(const struct program *program, const int *maps,
+				  const struct kernel_features *features, int *descriptor)
+{
+	LIBBPF_OPTS(bpf_prog_load_opts, options,
+		    .prog_flags = program->is_sleepable ? BPF_F_SLEEPABLE : 0);
+	AUTO_ARENA struct arena arena = { 0 };
+	struct annotated_code linked = program_link(&arena, program, maps);
+	AUTO_FREE char *log = NULL;
+	int code;
+
+	if (features->has_uprobe_multi && hook_is_uprobe(program->kind, program->module))
+		options.expected_attach_type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI;
+	*descriptor = load_with(program, &linked, &options);
+	if (*descriptor >= 0)
+		return NULL;
+	code = errno;
+	if (code == EPERM)
+		return explain_privilege(error_system(code, "cannot load a BPF program"));
+	options.log_buf = log = memory_allocate(VERIFIER_LOG_SIZE, 1);
+	options.log_size = VERIFIER_LOG_SIZE;
+	options.log_level = 1;
+	*descriptor = load_with(program, &linked, &options);
+	if (user_file(program))
+		return handler_explain_refusal(user_file(program), &linked, code, log);
+	return error_hint(error_system(code, "the kernel refused the program for %s",
+				       module_path(program->module)),
+			  "%sfewer or simpler values may pass; --dump shows the program",
+			  string_last_lines(log, VERIFIER_LINES_SHOWN));
+}
+
+struct error *loaded_open(struct loaded *loaded, const struct compilation *compilation,
+			  const struct kernel_features *features)
+{
+	*loaded = (struct loaded){ .compilation = compilation };
+	FOR_EACH(map, &compilation->maps) {
+		int *descriptor = VECTOR_PUSH(&loaded->maps, -1);
+
+		if (map->entries)
+			TRY(create_map(map, descriptor));
+	}
+	FOR_EACH(program, &compilation->programs)
+		TRY(load_program(program, loaded->maps.items, features,
+				 VECTOR_PUSH(&loaded->programs, -1)));
+	return NULL;
+}
+
+void loaded_close(struct loaded *loaded)
+{
+	FOR_EACH(program, &loaded->programs)
+		descriptor_close(program);
+	FOR_EACH(map, &loaded->maps)
+		descriptor_close(map);
+	vector_free(&loaded->programs);
+	vector_free(&loaded->maps);
+}
+
+void loaded_enable(const struct loaded *loaded, bool enabled)
+{
+	int map = loaded->maps.items[MAP_CONTROL];
+	struct control control = { 0 };
+
+	bpf_map_lookup_elem(map, &(uint32_t){ 0 }, &control);
+	control.enabled = enabled;
+	bpf_map_update_elem(map, &(uint32_t){ 0 }, &control, BPF_ANY);
+}
+
+void loaded_add_counters(const struct loaded *loaded, uint32_t id, uint64_t totals[COUNTER_COUNT])
+{
+	size_t count = (size_t)MAX(libbpf_num_possible_cpus(), 0) * COUNTER_COUNT;
+	AUTO_FREE uint64_t *counters = memory_allocate(count, sizeof(*counters));
+
+	if (count && bpf_map_lookup_elem(loaded->maps.items[MAP_COUNTERS], &id, counters) == 0)
+		for (size_t i = 0; i < count; i++)
+			totals[i % COUNTER_COUNT] += counters[i];
+}
+
+struct error *loaded_visit_map(const struct loaded *loaded, unsigned map, map_visitor *visit,
+			       void *closure)
+{
+	const struct map_description *description = &loaded->compilation->maps.items[map];
+	size_t key_size = description->key_size, value_size = description->value_size;
+	uint32_t capacity = (uint32_t)MAX(BATCH_BYTES / (key_size + value_size), BATCH_MINIMUM);
+	AUTO_FREE uint8_t *keys = memory_resize(NULL, capacity, key_size);
+	AUTO_FREE uint8_t *values = memory_resize(NULL, capacity, value_size);
+	uint32_t bucket = 0;
+	int result = 0;
+
+	while (result == 0) {
+		uint32_t count = capacity;
+
+		result = bpf_map_lookup_batch(loaded->maps.items[map], &bucket, &bucket, keys,
+					      values, &count, NULL);
+		if (result < 0 && result != -ENOENT)
+			return error_system(-result, "cannot read the BPF map for %s",
+					    description->name);
+		for (size_t i = 0; i < count; i++)
+			visit(closure, keys + i * key_size, values + i * value_size);
+	}
+	return NULL;
+}

@@ -1,0 +1,153 @@
+#include "live/events/decode.h"
+
+#include <inttypes.h>
+
+/* One capture's part of a record. */
+struct part {
+	const struct layout *layout;
+	const struct capture *capture;
+	const struct cell *cell;
+	const uint8_t *start, *payload;
+};
+
+static struct value decode(const struct decoder *decoder, const struct layout *layout,
+			   const uint8_t *parent);
+
+static struct value unavailable(const struct shape *shape, const char *reason)
+{
+	return (struct value){ .shape = shape, .state = VALUE_UNAVAILABLE, .reason = reason };
+}
+
+static struct value decode_failure(const struct decoder *decoder, const struct shape *shape,
+				   const struct cell *cell)
+{
+	if (cell->status == CELL_NULL)
+		return (struct value){ .shape = shape, .state = VALUE_NULL };
+	if (cell->status == CELL_UNREADABLE)
+		return unavailable(
+			shape,
+			arena_format(decoder->arena, "unreadable address 0x%" PRIx64, cell->value));
+	return unavailable(shape, decoder->reasons->items[cell->status - CELL_FIRST_REASON]);
+}
+
+/* Keeps at most `capacity` of the cell's count, and marks the value if that cuts it. */
+static size_t keep_counted(const struct part *part, size_t capacity, struct value *value)
+{
+	if (part->cell->value > capacity)
+		value->state = VALUE_TRUNCATED;
+	return MIN(part->cell->value, capacity);
+}
+
+static struct value decode_words(const struct decoder *decoder, const struct part *part)
+{
+	const struct shape *shape = part->capture->shape;
+	size_t count = part->capture->child_count;
+	uint64_t *words = ARENA_ARRAY(decoder->arena, uint64_t, MAX(count, shape->size / 8 + 1));
+
+	for (size_t i = 0; i < count; i++) {
+		const struct cell *cell =
+			(const void *)(part->start + part->layout->children[i].offset);
+
+		if (cell->status != CELL_PRESENT)
+			return decode_failure(decoder, shape, cell);
+		words[i] = cell->value;
+	}
+	return value_decode(decoder->arena, shape, (const uint8_t *)words);
+}
+
+static struct value decode_memory(const struct decoder *decoder, const struct part *part)
+{
+	const struct capture *capture = part->capture;
+	size_t capacity = layout_capacity(capture);
+	struct value value;
+
+	if (!capture->count)
+		return value_decode(decoder->arena, capture->shape, part->payload);
+	value = value_decode_array(decoder->arena, capture->shape, part->payload,
+				   MIN(part->cell->value, capacity));
+	keep_counted(part, capacity, &value);
+	return value;
+}
+
+static struct value decode_string(const struct part *part)
+{
+	struct value value = { .shape = part->capture->shape };
+	size_t size = keep_counted(part, layout_capacity(part->capture), &value);
+
+	value.string = (struct bytes){ part->payload, size };
+	return value;
+}
+
+static struct value decode_group(const struct decoder *decoder, const struct part *part)
+{
+	const struct capture *capture = part->capture;
+	struct value value = { .shape = capture->shape };
+	struct layouts children = { part->layout->children, capture->child_count };
+
+	if (capture->count)
+		children.count = keep_counted(part, capture->child_count, &value);
+	value.items = decode_values(decoder, &children, part->start);
+	value.count = children.count;
+	return value;
+}
+
+static struct value decode_choice(const struct decoder *decoder, const struct part *part)
+{
+	const struct capture *capture = part->capture;
+	uint64_t index = part->cell->value;
+	struct value chosen;
+
+	if (index >= capture->child_count)
+		return unavailable(capture->shape, "its tag is none that its type has");
+	chosen = decode(decoder, &part->layout->children[index], part->start);
+	if (capture->shape->kind != SHAPE_VARIANT)
+		return chosen;
+	return (struct value){ .shape = capture->shape,
+			       .items = arena_copy(decoder->arena, &chosen, sizeof(chosen)),
+			       .count = index };
+}
+
+static struct value decode(const struct decoder *decoder, const struct layout *layout,
+			   const uint8_t *parent)
+{
+	const uint8_t *start = parent + layout->offset;
+	const struct part part = { layout, layout->capture, (const void *)start, start,
+				   start + sizeof(struct cell) };
+	const struct shape *shape = part.capture->shape;
+
+	if (part.cell->status != CELL_PRESENT)
+		return decode_failure(decoder, shape, part.cell);
+	switch (part.capture->kind) {
+	case CAPTURE_SCALAR:
+		return value_decode(decoder->arena, shape, start);
+	case CAPTURE_WORDS:
+		return decode_words(decoder, &part);
+	case CAPTURE_MEMORY:
+		return decode_memory(decoder, &part);
+	case CAPTURE_STRING:
+		return decode_string(&part);
+	case CAPTURE_GROUP:
+		return decode_group(decoder, &part);
+	case CAPTURE_CHOICE:
+		return decode_choice(decoder, &part);
+	case CAPTURE_ENTRY:
+		return decode(decoder, &layout->children[0], start);
+	case CAPTURE_STACK:
+		if (decoder->stack)
+			return (struct value){ .shape = shape, .stack = decoder->stack };
+		return unavailable(shape, "no stack was recorded");
+	case CAPTURE_NULL:
+		break;
+	}
+	return (struct value){ .shape = shape, .state = VALUE_NULL };
+}
+
+const struct value *decode_values(const struct decoder *decoder, const struct layouts *layouts,
+				  const uint8_t *data)
+{
+	struct value *values = ARENA_ARRAY(decoder->arena, struct value, layouts->count);
+
+	for (size_t i = 0; i < layouts->count; i++)
+		values[i] = decode(decoder, &layouts->items[i], data);
+	return values;
+}

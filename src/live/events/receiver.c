@@ -1,0 +1,188 @@
+#include "live/events/receiver.h"
+
+#include "base/memory.h"
+#include "live/events/decode.h"
+
+static void take_chunk(struct receiver *receiver, const struct stack_chunk *chunk)
+{
+	struct text **copy = (struct text **)table_slot_number(&receiver->stack_copies, chunk->tid);
+
+	if (!*copy)
+		*copy = NEW(struct text);
+	if (chunk->index == 0) /* any earlier chunks were those of an event that was lost */
+		(*copy)->length = 0;
+	text_add_bytes(*copy, chunk->data, chunk->size);
+}
+
+static void free_copy(struct text *copy)
+{
+	if (copy)
+		text_free(copy);
+	free(copy);
+}
+
+static void read_registers(struct snapshot *snapshot, const uint8_t *saved)
+{
+	const struct arch *arch = snapshot->arch;
+
+	for (size_t i = 0; i < arch->register_count; i++) {
+		unsigned number = arch->registers[i].number;
+		const struct arch_register *place =
+			arch_register_in_kernel(arch, number, arch_host());
+
+		if (!place)
+			continue;
+		snapshot->registers[number] = zero_extend(
+			*(const uint64_t *)(saved + place->pt_regs_offset), arch->address_size * 8);
+		snapshot->known_registers |= UINT64_C(1) << number;
+	}
+}
+
+/* `frames` has room for a chain and two more. `address` is the hook's; 0 at a tracepoint. */
+static size_t read_kernel_chain(const struct kernel_chain *chain, uint64_t address,
+				uint64_t *frames)
+{
+	size_t length = chain->size > 0 ? (size_t)chain->size / sizeof(*frames) : 0, count = 0;
+
+	if (address)
+		frames[count++] = address;
+	if (chain->caller)
+		frames[count++] = chain->caller;
+	for (size_t i = address && !chain->has_returned; i < length; i++)
+		frames[count++] = chain->frames[i];
+	return count;
+}
+
+/* The registers are those of whichever process entered the kernel. A kernel thread's are zero. */
+static void enter_from_kernel(struct receiver *receiver, struct snapshot *snapshot,
+			      const struct kernel_chain *chain, const uint8_t *saved)
+{
+	const struct arch *kernel = arch_host();
+	uint64_t sign = *(const uint64_t *)(saved + kernel->compat_sign.offset);
+	uint64_t *frames = ARENA_ARRAY(&receiver->arena, uint64_t, KERNEL_CHAIN_LIMIT + 2);
+
+	snapshot->kernel_chain = frames;
+	snapshot->kernel_chain_length = read_kernel_chain(chain, snapshot->shown_address, frames);
+	snapshot->shown_address = 0;
+	if (kernel->compat && (sign & kernel->compat_sign.mask) == kernel->compat_sign.value)
+		snapshot->arch = kernel->compat;
+	read_registers(snapshot, saved);
+	if (!snapshot->registers[snapshot->arch->stack_pointer]) {
+		snapshot->known_registers = 0;
+		snapshot->chain_end = STACK_COMPLETE;
+	}
+}
+
+static const struct payload *payload_of(const struct plan_layout *layout, const void *record)
+{
+	return layout->payload_offset
+		       ? (const void *)((const uint8_t *)record + layout->payload_offset)
+		       : NULL;
+}
+
+static const struct stack *unwind(struct receiver *receiver, const struct plan_layout *layout,
+				  const struct record_header *header)
+{
+	const uint8_t *saved = (const uint8_t *)header + layout->registers_offset;
+	const struct payload *payload = payload_of(layout, header);
+	const struct plan *of_site =
+		payload ? receiver->compilation->plan_layouts[payload->plan].plan : layout->plan;
+	uint64_t tid = header->thread.tid;
+	struct text *sent = header->from_timer
+				    ? NULL
+				    : table_remove(&receiver->stack_copies, &tid, sizeof(tid));
+	const struct text *copy = header->from_timer ? &receiver->timer_stack : sent;
+	struct snapshot snapshot = {
+		.pid = (int32_t)header->thread.pid,
+		.arch = module_arch(layout->plan->module),
+		.shown_address = header->thread.address,
+		.point = &of_site->point,
+	};
+	const struct stack *stack;
+
+	if (copy)
+		snapshot.stack = (struct bytes){ (const uint8_t *)copy->data, copy->length };
+	if (layout->kernel_chain_offset)
+		enter_from_kernel(
+			receiver, &snapshot,
+			(const void *)((const uint8_t *)header + layout->kernel_chain_offset),
+			saved);
+	else
+		read_registers(&snapshot, saved);
+	mappings_prepare(receiver->mappings, header->time, snapshot.pid,
+			 snapshot.registers[snapshot.arch->program_counter]);
+	stack = tracker_unwind(receiver->tracker, &snapshot);
+	receiver->stack_ends[stack->end]++;
+	free_copy(sent);
+	return stack;
+}
+
+static struct error *send_event(struct receiver *receiver, const struct plan_layout *layout,
+				const struct decoder *decoder, const uint8_t *record)
+{
+	const struct record_header *header = (const void *)record;
+	const struct record_call *call = (const void *)(record + layout->call_offset);
+	struct event event = {
+		.schema = layout->plan->schema,
+		.time = header->time,
+		.pid = (int32_t)header->thread.pid,
+		.tid = (int32_t)header->thread.tid,
+		.cpu = header->from_timer ? -1 : header->cpu,
+		.comm = header->thread.comm,
+		.address = header->thread.address,
+		.period = 1,
+		.values = decode_values(decoder, &layout->arguments, record),
+		.stack = decoder->stack,
+		.call_frame = layout->call_offset ? call->frame : 0,
+		.call_start = layout->call_offset ? call->start : 0,
+	};
+
+	if (layout->payload_offset)
+		user_output_decode(&receiver->user_output, &receiver->arena,
+				   payload_of(layout, record), &event);
+	receiver->event_count++;
+	return sink_event(receiver->sink, &event);
+}
+
+struct error *receiver_take(void *closure, struct bytes record)
+{
+	struct receiver *receiver = closure;
+	const struct record_header *header = (const void *)record.data;
+	struct decoder decoder = { &receiver->arena, &receiver->compilation->reasons, NULL };
+	const struct plan_layout *layout;
+
+	if (header->id == RECORD_STACK_CHUNK) {
+		take_chunk(receiver, (const void *)record.data);
+		return NULL;
+	}
+	arena_reset(&receiver->arena);
+	layout = &receiver->compilation->plan_layouts[header->id];
+	if (layout->registers_offset)
+		decoder.stack = unwind(receiver, layout, header);
+	if (layout->plan->key_schema)
+		aggregates_add_hit(receiver->aggregates, layout->plan,
+				   decode_values(&decoder, &layout->keys, record.data),
+				   decode_values(&decoder, &layout->operands, record.data));
+	return layout->plan->schema ? send_event(receiver, layout, &decoder, record.data) : NULL;
+}
+
+bool receiver_find_mapping(struct mapping_source *source, const struct event *event, int32_t pid,
+			   uint64_t address, struct mapping *mapping)
+{
+	struct receiver *receiver = CONTAINER_OF(source, struct receiver, mapping_source);
+
+	/* Unwinding has brought the tracker up to any event that has a stack. */
+	if (!event->stack && pid != TRACKER_KERNEL_PID)
+		mappings_prepare(receiver->mappings, event->time, pid, address);
+	return tracker_mapping_at(receiver->tracker, pid, address, mapping);
+}
+
+void receiver_free(struct receiver *receiver)
+{
+	TABLE_FOR_EACH(entry, &receiver->stack_copies)
+		free_copy(entry->value);
+	table_free(&receiver->stack_copies);
+	text_free(&receiver->timer_stack);
+	user_output_free(&receiver->user_output);
+	arena_free(&receiver->arena);
+}

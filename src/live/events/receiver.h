@@ -1,0 +1,33 @@
+/* Takes the records that come out of the ring, and makes events and aggregates' rows of them. */
+#pragma once
+
+#include "live/events/aggregates.h"
+#include "live/events/user_output.h"
+#include "live/target/mappings.h"
+#include "perfdata/side_band.h"
+
+struct receiver {
+	const struct compilation *compilation;
+	struct aggregates *aggregates;
+	struct tracker *tracker;   /* NULL if no plan has a stack */
+	struct mappings *mappings; /* likewise */
+	struct mapping_source mapping_source;
+	struct user_output user_output;
+	struct sink *sink;
+	uint64_t event_count;
+	uint64_t stack_ends[STACK_END_COUNT];
+
+	struct table stack_copies; /* by thread, between a stack's first chunk and its event */
+	struct text timer_stack;   /* for the event that a timer is about to send */
+	struct arena arena;	   /* for one event */
+};
+
+/* A ring_consumer. */
+MUST_CHECK struct error *receiver_take(void *receiver, struct bytes record);
+
+/* What mapping_source does. */
+bool receiver_find_mapping(struct mapping_source *source, const struct event *event, int32_t pid,
+			   uint64_t address, struct mapping *mapping);
+
+/* Frees what the receiver itself has gathered. */
+void receiver_free(struct receiver *receiver);

@@ -1,0 +1,80 @@
+#include "live/events/summary.h"
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+
+struct totals {
+	uint64_t counters[COUNTER_COUNT];
+	uint64_t sent[COUNTER_COUNT]; /* of what its handler sent, which are not hits */
+	bool has_events;
+};
+
+static struct probe_summary summarize(const struct probe *probe, const struct totals *totals,
+				      struct aggregate_gaps gaps, struct misses misses)
+{
+	const uint64_t *counters = totals->counters;
+	/* A hit that was printed is emitted, whatever became of its row. */
+	uint64_t table_full = totals->has_events ? 0 : gaps.table_full;
+	uint64_t undecided = totals->has_events ? 0 : gaps.undecided;
+	struct probe_summary summary = {
+		.name = probe->name,
+		.sites = probe->site_count,
+		.emitted = counters[COUNTER_EMITTED] - table_full - undecided,
+		.filtered = counters[COUNTER_FILTERED],
+		.lost = counters[COUNTER_LOST] + counters[COUNTER_TABLE_FULL] + table_full,
+		.undecided = counters[COUNTER_UNDECIDED] + undecided,
+		.table_full = counters[COUNTER_TABLE_FULL] + table_full,
+		.follows_calls = probe->follows_calls,
+		.unreturned = counters[COUNTER_ENTERED] - counters[COUNTER_LEFT],
+		.unmatched = counters[COUNTER_UNMATCHED],
+	};
+
+	/* The kernel counts every process's missed returns, and ours are among the unreturned. */
+	misses.returns = MIN(misses.returns, summary.unreturned);
+	summary.unreturned -= misses.returns;
+	summary.missed = misses.hits + misses.returns;
+	summary.lost += summary.missed;
+	summary.hits = summary.emitted + summary.filtered + summary.lost + summary.undecided +
+		       counters[COUNTER_ANSWERED];
+	summary.emitted += totals->sent[COUNTER_EMITTED];
+	summary.lost += totals->sent[COUNTER_LOST];
+	return summary;
+}
+
+struct error *summary_report(const struct loaded *loaded, const struct aggregates *aggregates,
+			     const struct misses *misses, const struct sampler *sampler,
+			     struct sink *sink, struct notifier *notifier)
+{
+	const struct blueprint *blueprint = loaded->compilation->blueprint;
+	size_t count = blueprint->probes.count;
+	AUTO_FREE struct totals *totals = memory_allocate(count, sizeof(*totals));
+	AUTO_FREE struct probe_summary *probes = memory_allocate(count + 1, sizeof(*probes));
+
+	FOR_EACH(plan, &blueprint->plans) {
+		struct totals *of_probe = &totals[(*plan)->probe->index];
+
+		loaded_add_counters(loaded, (*plan)->id,
+				    (*plan)->has_payload ? of_probe->sent : of_probe->counters);
+		of_probe->has_events |= (*plan)->schema && !(*plan)->has_payload;
+	}
+	FOR_EACH(call, &blueprint->calls)
+		if ((*call)->probe)
+			loaded_add_counters(loaded, (*call)->id,
+					    totals[(*call)->probe->index].counters);
+	for (size_t i = 0; i < count; i++) {
+		const struct probe *probe = blueprint->probes.items[i];
+		struct aggregate_gaps gaps = aggregates_gaps(aggregates, probe);
+
+		probes[i] = summarize(probe, &totals[i], gaps, misses[i]);
+		if (totals[i].has_events && (gaps.table_full || gaps.undecided))
+			notice(notifier, NOTICE_WARNING,
+			       "the table of %s lacks %" PRIu64
+			       " events for which it had no room (raise "
+			       "--max-keys), and %" PRIu64 " with an unavailable operand",
+			       probe->name, gaps.table_full, gaps.undecided);
+	}
+	if (sampler)
+		probes[count++] = sampler_summary(sampler, loaded, notifier);
+	return sink_summary(sink, &(struct summary){ probes, count });
+}

@@ -1,0 +1,157 @@
+#include "live/events/timeouts.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum {
+	LOOK_INTERVAL_MINIMUM = 2000000, /* nanoseconds */
+	FRAME_SEARCH_BYTES = 16 * 1024,
+	ADDRESS_BITS = 48, /* a signed return address differs above these */
+};
+
+struct timer {
+	int program;
+	uint64_t cookie;
+};
+
+void timeouts_open(struct timeouts *timeouts, const struct loaded *loaded)
+{
+	const struct compilation *compilation = loaded->compilation;
+
+	*timeouts = (struct timeouts){ .loaded = loaded,
+				       .shortest = UINT64_MAX,
+				       .next_look = UINT64_MAX };
+	for (size_t i = 0; i < compilation->programs.count; i++) {
+		if (compilation->programs.items[i].kind != HOOK_TIMER)
+			continue;
+		FOR_EACH(attachment, &compilation->programs.items[i].attachments) {
+			const struct call *call = attachment->hook->steps.items[0].call;
+
+			*table_slot_number(&timeouts->timers, call->id) =
+				ARENA_MAKE(&timeouts->arena, struct timer,
+					   loaded->programs.items[i], attachment->cookie);
+			timeouts->shortest = MIN(timeouts->shortest, call->timeout);
+			timeouts->next_look = 0;
+		}
+	}
+}
+
+void timeouts_close(struct timeouts *timeouts)
+{
+	table_free(&timeouts->timers);
+	arena_free(&timeouts->arena);
+	vector_free(&timeouts->overdue);
+}
+
+static uint64_t later_by(uint64_t time, uint64_t delay)
+{
+	return time + MIN(delay, UINT64_MAX - time);
+}
+
+static uint64_t saved_stack_pointer(const struct call_layout *layout, const uint8_t *remembered)
+{
+	const struct arch *arch = module_arch(layout->call->timeout_plan->module);
+	const struct arch_register *place =
+		arch_register_in_kernel(arch, arch->stack_pointer, arch_host());
+
+	return *(const uint64_t *)(remembered + layout->registers_offset + place->pt_regs_offset);
+}
+
+static void look_at_call(void *closure, const void *key, const void *value)
+{
+	struct timeouts *timeouts = closure;
+	const struct call_key *call_key = key;
+	const struct call_header *header = value;
+	const struct call_layout *layout;
+	const struct call_watch *watch;
+	uint64_t due;
+
+	if (!table_get_number(&timeouts->timers, call_key->id))
+		return;
+	layout = &timeouts->loaded->compilation->call_layouts[call_key->id];
+	watch = (const void *)((const uint8_t *)value + layout->watch_offset);
+	due = later_by(header->start, watch->timeout);
+	if (due > timeouts->now)
+		timeouts->next_look = MIN(timeouts->next_look, due);
+	else if (!watch->has_expired)
+		VECTOR_PUSH(&timeouts->overdue,
+			    (struct overdue_call){
+				    .layout = layout,
+				    .request = { .key = *call_key, .start = header->start },
+				    .watch = *watch,
+				    .stack_pointer = layout->registers_offset
+							     ? saved_stack_pointer(layout, value)
+							     : 0,
+			    });
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	const struct overdue_call *a = left, *b = right;
+
+	return COMPARE(a->request.start, b->request.start);
+}
+
+struct error *timeouts_look(struct timeouts *timeouts, uint64_t now)
+{
+	timeouts->now = now;
+	timeouts->next_look = later_by(now, timeouts->shortest);
+	timeouts->overdue.count = 0;
+	TRY(loaded_visit_map(timeouts->loaded, MAP_CALLS, look_at_call, timeouts));
+	timeouts->next_look = MAX(timeouts->next_look, now + LOOK_INTERVAL_MINIMUM);
+	VECTOR_SORT(&timeouts->overdue, compare_starts);
+	return NULL;
+}
+
+/* Appends what can be read from `address` on. */
+static void read_memory(pid_t pid, uint64_t address, size_t size, struct text *memory)
+{
+	for (uint64_t end = address + size; address < end;) {
+		size_t part = MIN(STACK_CHUNK_SIZE - address % STACK_CHUNK_SIZE, end - address);
+		struct iovec local = { text_reserve(memory, part), part };
+		struct iovec remote = { (void *)(uintptr_t)address,
+					part }; // NOLINT(performance-no-int-to-ptr)
+
+		if (process_vm_readv(pid, &local, 1, &remote, 1, 0) != (ssize_t)part)
+			return;
+		memory->length += part;
+		address += part;
+	}
+}
+
+/* A pushed address has its own slot. One from a link register may be anywhere in the frame. */
+static bool has_return_address(const struct overdue_call *call)
+{
+	const struct arch *arch = module_arch(call->layout->call->timeout_plan->module);
+	size_t size = arch->call_pushes ? arch->call_pushes : FRAME_SEARCH_BYTES;
+	AUTO_TEXT struct text frame = { 0 };
+
+	errno = 0;
+	read_memory((pid_t)call->watch.thread.tid, call->request.key.frame - size, size, &frame);
+	if (errno == EPERM || (frame.length < size && !arch->call_pushes))
+		return true; /* the stack pointer alone must tell */
+	return frame.length && memmem(frame.data, frame.length, &call->watch.return_address,
+				      MIN(arch->address_size, ADDRESS_BITS / 8));
+}
+
+void timeouts_fire(const struct timeouts *timeouts, struct overdue_call *call, size_t stack_limit,
+		   struct text *stack)
+{
+	const struct timer *timer = table_get_number(&timeouts->timers, call->request.key.id);
+	const struct thread_identity *thread = &call->watch.thread;
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &call->request,
+		    .ctx_size_in = sizeof(call->request));
+
+	if (tgkill((pid_t)thread->pid, (pid_t)thread->tid, 0) < 0 && errno == ESRCH)
+		return;
+	call->request.cookie = timer->cookie;
+	call->request.return_address_is_on_stack =
+		call->layout->call->frame_is_address && has_return_address(call);
+	stack->length = 0;
+	if (call->stack_pointer)
+		read_memory((pid_t)thread->tid, call->stack_pointer, stack_limit, stack);
+	bpf_prog_test_run_opts(timer->program, &run);
+}

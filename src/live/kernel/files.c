@@ -1,0 +1,124 @@
+#include "live/kernel/files.h"
+
+#include <fnmatch.h>
+#include <fts.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/path.h"
+#include "object/kallsyms.h"
+
+struct error *kernel_open_vmlinux(const char *path, const struct search_paths *search,
+				  struct object **object)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	struct bytes running = kernel_build_id(&arena, NULL);
+	struct error *error;
+
+	TRY(object_open(path, object));
+	if (!running.size)
+		notice(search->notifier, NOTICE_WARNING,
+		       "the running kernel has no build id to check %s against", path);
+	if (object_arch(*object) == arch_host() &&
+	    (!running.size || build_ids_match(running, object_build_id(*object))))
+		return NULL;
+	error = error_usage("%s is not the running kernel, whose build id is %s", path,
+			    build_id_text(&arena, running));
+	object_close(*object);
+	return error_hint(error, "leave out -k to use the kernel's own BTF");
+}
+
+static struct object *open_if_build(const char *path, struct bytes build_id)
+{
+	struct object *object = NULL;
+
+	error_free(object_open(path, &object));
+	if (object && build_ids_match(build_id, object_build_id(object)) &&
+	    object_has_section(object, ".debug_info"))
+		return object;
+	object_close(object);
+	return NULL;
+}
+
+/* A module's name has an underscore where its file's may have a dash. */
+static char *module_file_pattern(const char *module)
+{
+	AUTO_TEXT struct text pattern = { 0 };
+
+	for (const char *character = module; *character; character++) {
+		if (*character == '_')
+			text_add(&pattern, "[-_]");
+		else
+			text_add_char(&pattern, *character);
+	}
+	text_add(&pattern, ".ko?(.debug|.xz)");
+	return text_take(&pattern);
+}
+
+static struct object *search_tree(const char *root, const char *pattern, struct bytes build_id)
+{
+	FTS *tree = fts_open((char *[]){ (char *)root, NULL },
+			     FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+	struct object *found = NULL;
+
+	for (FTSENT *entry; tree && !found && (entry = fts_read(tree));)
+		if (fnmatch(pattern, entry->fts_name, FNM_EXTMATCH) == 0)
+			found = open_if_build(entry->fts_path, build_id);
+	if (tree)
+		fts_close(tree);
+	return found;
+}
+
+/* The places under a debug directory, or under the root, with the release between the parts. */
+static const struct {
+	const char *before, *after;
+	bool is_for_modules;
+} places[] = {
+	{ "boot/vmlinux-", "", false },
+	{ "vmlinux-", "", false },
+	{ "lib/modules/", "/vmlinux", false },
+	{ "lib/modules/", "/build/vmlinux", false },
+	{ "usr/lib/modules/", "/vmlinux", false },
+	{ "lib/modules/", "", true },
+	{ "usr/lib/modules/", "", true },
+};
+
+struct object *kernel_find_debug_file(const char *module, const char *vmlinux,
+				      const struct search_paths *search)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+	AUTO_FREE char *pattern =
+		module ? module_file_pattern(module) : string_duplicate("vmlinux");
+	AUTO_FREE char *beside = vmlinux ? path_directory(vmlinux) : NULL;
+	struct bytes build_id = kernel_build_id(&arena, module);
+	struct strings roots = { 0 };
+	struct object *found = NULL;
+	struct utsname system;
+
+	if (!build_id.size || uname(&system) < 0)
+		return NULL;
+	FOR_EACH(directory, &search->debug_directories)
+		ARENA_PUSH(&arena, &roots, *directory);
+	if (beside)
+		ARENA_PUSH(&arena, &roots, arena_format(&arena, "%s/..", beside));
+	ARENA_PUSH(&arena, &roots, "/usr/lib/debug");
+	ARENA_PUSH(&arena, &roots, "");
+	FOR_EACH(root, &roots) {
+		for (size_t i = 0; i < ARRAY_LENGTH(places) && !found; i++) {
+			const char *path =
+				arena_format(&arena, "%s/%s%s%s", *root, places[i].before,
+					     system.release, places[i].after);
+
+			if (places[i].is_for_modules == (module != NULL))
+				found = module ? search_tree(path, pattern, build_id)
+					       : open_if_build(path, build_id);
+		}
+	}
+	FOR_EACH(directory, &search->debug_directories)
+		found = found ?: search_tree(*directory, pattern, build_id);
+	/* A build tree keeps its modules below vmlinux. */
+	if (!found && beside && strcmp(path_base_name(vmlinux), "vmlinux") == 0)
+		found = search_tree(beside, pattern, build_id);
+	return found;
+}

@@ -1,0 +1,258 @@
+#include "live/kernel/kernel.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/table.h"
+#include "live/kernel/files.h"
+#include "live/kernel/tracepoints.h"
+#include "object/kallsyms.h"
+
+#define KERNEL "kernel"
+#define TRACEPOINT "tracepoint"
+
+enum {
+	KALLSYMS_LIMIT = 256 << 20,
+	BLACKLIST_LIMIT = 16 << 20,
+	ADDRESS_FILE_LIMIT = 64,
+};
+
+struct kernel {
+	struct arena arena;
+	const char *vmlinux;
+	const struct search_paths *search;
+	struct text kallsyms;
+	struct ranges blacklist;
+	struct table modules; /* by name */
+	struct kernel_image tracepoints;
+};
+
+struct kernel *kernel_create(const char *vmlinux, const struct search_paths *search)
+{
+	struct kernel *kernel = NEW(struct kernel);
+
+	kernel->vmlinux = vmlinux;
+	kernel->search = search;
+	return kernel;
+}
+
+void kernel_destroy(struct kernel *kernel)
+{
+	if (!kernel)
+		return;
+	TABLE_FOR_EACH(entry, &kernel->modules)
+		module_close(entry->value);
+	table_free(&kernel->modules);
+	text_free(&kernel->kallsyms);
+	arena_free(&kernel->arena);
+	free(kernel);
+}
+
+const char *kernel_debug_path(const struct kernel *kernel)
+{
+	struct module *module = table_get_string(&kernel->modules, KERNEL);
+
+	return module && module_debug_object(module) ? object_path(module_debug_object(module))
+						     : kernel->vmlinux;
+}
+
+/* The kernel spells a module's name with underscores, however its file does. */
+static char *loaded_name(const char *name)
+{
+	char *spelled = string_duplicate(name);
+
+	for (char *dash = spelled; (dash = strchr(dash, '-'));)
+		*dash = '_';
+	return spelled;
+}
+
+bool kernel_has_module(const char *name)
+{
+	AUTO_FREE char *spelled = NULL, *path = NULL;
+
+	if (!name || strchr(name, '/'))
+		return false;
+	spelled = loaded_name(name);
+	path = string_format("/sys/module/%s/initstate", spelled);
+	return strcmp(name, KERNEL) == 0 || strcmp(name, TRACEPOINT) == 0 ||
+	       access(path, F_OK) == 0;
+}
+
+struct bytes kernel_kallsyms(const struct kernel *kernel)
+{
+	return (struct bytes){ (uint8_t *)kernel->kallsyms.data, kernel->kallsyms.length };
+}
+
+/* Without debugfs there is no list, and such a probe fails only when it is attached. */
+static void read_blacklist(struct kernel *kernel)
+{
+	AUTO_TEXT struct text list = { 0 };
+	char *end;
+
+	error_free(file_read("/sys/kernel/debug/kprobes/blacklist", BLACKLIST_LIMIT, &list));
+	for (const char *line = text_string(&list); line; line = strchr(line + 1, '\n')) {
+		uint64_t start = strtoull(line, &end, 16);
+
+		if (*end != '-')
+			break;
+		ARENA_PUSH(&kernel->arena, &kernel->blacklist,
+			   (struct range){ start, strtoull(end + 1, NULL, 16) });
+	}
+}
+
+static struct error *read_kallsyms(struct kernel *kernel)
+{
+	if (!kernel->kallsyms.length) {
+		TRY(file_read("/proc/kallsyms", KALLSYMS_LIMIT, &kernel->kallsyms));
+		read_blacklist(kernel);
+	}
+	if (kallsyms_address(text_bytes(&kernel->kallsyms), "_stext"))
+		return NULL;
+	return error_hint(error_failure("/proc/kallsyms hides the kernel's addresses"),
+			  "run as root, with the sysctl kernel.kptr_restrict below 2");
+}
+
+/* KASLR moves the whole image by one amount. */
+static struct error *place_vmlinux(struct kernel *kernel, struct module *module,
+				   struct kernel_image *image)
+{
+	const struct symbol *start = symbols_named(module_symbols(module), "_stext");
+	uint64_t shift;
+
+	if (!start)
+		return error_usage("%s is not a kernel with symbols: it lacks _stext",
+				   object_path(module_object(module)));
+	shift = kallsyms_address(text_bytes(&kernel->kallsyms), "_stext") - start->address;
+	FOR_EACH(segment, object_segments(module_object(module)))
+		if (segment->type == PT_LOAD)
+			ARENA_PUSH(&kernel->arena, &image->placements,
+				   (struct placement){ { segment->address,
+							 segment->address + segment->memory_size },
+						       segment->address + shift });
+	return NULL;
+}
+
+/* Each section of a module is loaded on its own. */
+static void place_sections(struct kernel *kernel, const char *name, struct object *object,
+			   struct kernel_image *image)
+{
+	FOR_EACH(segment, object_segments(object)) {
+		AUTO_TEXT struct text address = { 0 };
+		AUTO_FREE char *path = NULL;
+		struct placement placement;
+		const char *section;
+
+		if (!segment->memory_size ||
+		    !object_section_at(object, segment->address, &section, &placement.link))
+			continue;
+		path = string_format("/sys/module/%s/sections/%s", name, section);
+		error_free(file_read(path, ADDRESS_FILE_LIMIT, &address));
+		placement.start = strtoull(text_string(&address), NULL, 16);
+		if (placement.start)
+			ARENA_PUSH(&kernel->arena, &image->placements, placement);
+	}
+}
+
+static struct module *module_from_kallsyms(struct kernel *kernel, const char *path,
+					   const char *loaded)
+{
+	const struct kallsyms_request request = {
+		.name = path,
+		.module = loaded,
+		.arch = arch_host(),
+		.build_id = kernel_build_id(&kernel->arena, loaded),
+	};
+
+	return module_from_object(kallsyms_object(kernel_kallsyms(kernel), &request), path,
+				  kernel->search);
+}
+
+/* Gives the debug file if there is one, and else a module that is made of symbols. */
+static struct error *find_debug_file(struct kernel *kernel, const char *path, const char *loaded,
+				     struct object **file, struct module **bare)
+{
+	struct object *by_build_id;
+
+	if (!loaded && kernel->vmlinux)
+		return kernel_open_vmlinux(kernel->vmlinux, kernel->search, file);
+	*file = kernel_find_debug_file(loaded, kernel->vmlinux, kernel->search);
+	if (*file)
+		return NULL;
+	*bare = module_from_kallsyms(kernel, path, loaded);
+	by_build_id = module_detached_file(*bare);
+	if (by_build_id) {
+		struct error *error = object_open(object_path(by_build_id), file);
+
+		module_close(*bare);
+		*bare = NULL;
+		return error;
+	}
+	return NULL;
+}
+
+/* `loaded` is NULL for the kernel itself. Modules are named as perf names them. */
+static struct error *open_module(struct kernel *kernel, const char *loaded, struct module **module)
+{
+	struct arena *arena = &kernel->arena;
+	const char *path = arena_format(arena, "[%s]", loaded ?: "kernel.kallsyms");
+	struct kernel_image *image = ARENA_MAKE(
+		arena, struct kernel_image, .blacklist = &kernel->blacklist,
+		.btf_path = arena_format(arena, "/sys/kernel/btf/%s", loaded ?: "vmlinux"));
+	struct object *file = NULL;
+	struct error *error = NULL;
+
+	TRY(read_kallsyms(kernel));
+	if (loaded)
+		TRY(kernel_module(kernel, KERNEL, &image->base));
+	TRY(find_debug_file(kernel, path, loaded, &file, module));
+	if (file)
+		*module = module_from_object(file, path, kernel->search);
+	module_set_kernel_image(*module, image);
+	if (!file)
+		ARENA_PUSH(arena, &image->placements, (struct placement){ { 0, UINT64_MAX }, 0 });
+	else if (loaded)
+		place_sections(kernel, loaded, file, image);
+	else
+		error = place_vmlinux(kernel, *module, image);
+	if (error)
+		module_close(*module);
+	return error;
+}
+
+struct error *kernel_module(struct kernel *kernel, const char *name, struct module **module)
+{
+	AUTO_FREE char *spelled = loaded_name(name);
+
+	*module = table_get_string(&kernel->modules, spelled);
+	if (*module)
+		return NULL;
+	TRY(open_module(kernel, strcmp(name, KERNEL) == 0 ? NULL : spelled, module));
+	*table_slot_string(&kernel->modules, spelled) = *module;
+	return NULL;
+}
+
+static struct module *tracepoint_module(struct kernel *kernel)
+{
+	const struct kallsyms_request request = { .name = "[tracepoints]", .arch = arch_host() };
+	void **module = table_slot_string(&kernel->modules, TRACEPOINT);
+
+	if (!*module) {
+		*module = module_from_object(kallsyms_object((struct bytes){ 0 }, &request),
+					     request.name, kernel->search);
+		kernel->tracepoints.btf_path = "/sys/kernel/btf/vmlinux";
+		module_set_kernel_image(*module, &kernel->tracepoints);
+	}
+	return *module;
+}
+
+struct error *kernel_module_of_point(struct kernel *kernel, const struct point_spec *point,
+				     struct module **module)
+{
+	if (point->kind != POINT_TRACEPOINT)
+		return error_locate(kernel_module(kernel, point->module ?: KERNEL, module),
+				    point->module_span);
+	*module = tracepoint_module(kernel);
+	return tracepoints_load(&kernel->arena, point, *module, &kernel->tracepoints);
+}

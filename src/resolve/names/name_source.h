@@ -1,0 +1,60 @@
+/* Where the names in a probe's expressions come from: debug info, a kernel's BTF, a marker. */
+#pragma once
+
+#include "ir/place.h"
+#include "resolve/sites/site.h"
+#include "types/type.h"
+
+struct variable {
+	const char *name;
+	const struct type *type;
+	const struct place *place; /* at the site */
+	const struct expr *count;  /* of a variable-length array's elements; else NULL */
+	enum variable_kind {
+		VARIABLE_PARAMETER,
+		VARIABLE_LOCAL,
+		VARIABLE_STATIC, /* or global, or a function: it outlives the call */
+		VARIABLE_ENUMERATOR,
+		VARIABLE_RESULT, /* Go gives results names */
+	} kind;
+	bool needs_prologue; /* it is unavailable now, but not in the function's body */
+};
+
+struct variables {
+	VECTOR_OF(struct variable);
+};
+
+/* What it hands out lives in the builder's arena or the module. Any callback may be NULL. */
+struct name_source {
+	bool is_inlined; /* the site is in an inlined copy */
+
+	/* What the function declares, innermost first. */
+	bool (*find_local)(struct name_source *self, const char *name, struct variable *variable);
+	/* Anything else. Where there is nothing, the variable's type stays NULL. */
+	struct error *(*find_global)(struct name_source *self, const char *name,
+				     struct variable *variable);
+	const struct type *(*find_type)(struct name_source *self, enum type_tag tag,
+					const char *name);
+
+	/* Appends the parameters, in order, then the visible locals. False if they are unknown. */
+	bool (*list)(struct name_source *self, struct variables *variables);
+	/* Appends the variables that the site's source file declares outside its functions. */
+	void (*list_globals)(struct name_source *self, struct variables *variables);
+
+	/* For an entry: the result, as it will be just before a return. False if it is unknown. */
+	bool (*result)(struct name_source *self, struct variable *result);
+
+	/* Adds hints to the error for a variable, or a type, that was not found. */
+	void (*explain)(struct name_source *self, const char *name, bool is_type,
+			struct error *error);
+};
+
+/* The best source that the site's module has. The site must outlive it. */
+struct name_source *name_source_open(struct expr_builder *builder, const struct site *site);
+
+/* Where the process keeps a symbol that the site's module defines or uses; NULL if unknown. */
+const struct expr *symbol_address(struct expr_builder *builder, const struct site *site,
+				  const char *name);
+
+/* Whose memory the pointers at a site refer to. */
+enum address_space name_source_space(const struct site *site);

@@ -1,0 +1,263 @@
+/* Follows a call to wherever it can end: its own returns, and those of what it tail-calls. */
+#include "resolve/plans/planner.h"
+
+#include "object/slots.h"
+#include "object/stubs.h"
+
+/* How many functions one call is followed into. A jump to any more is reported where it is. */
+enum {
+	FOLLOWED_LIMIT = 64
+};
+
+struct followed {
+	const struct function *function;
+	unsigned depth;
+	bool has_arrival;
+};
+
+struct follower {
+	struct planner *planner;
+	const struct exit_plans *plans;
+	VECTOR(struct followed) functions; /* the probed one first */
+};
+
+static void add_step(struct follower *follower, const struct followed *in, struct step step)
+{
+	step.call = follower->plans->call;
+	if (!step.frame)
+		step.frame = function_bare_frame(follower->planner, in->function);
+	step.depth = in->depth;
+	planner_add_step(follower->planner, in->function->module, HOOK_INSTRUCTION, step);
+}
+
+static bool is_own(const struct follower *follower, const struct followed *in)
+{
+	return in->depth == 0 && !follower->plans->only_entered;
+}
+
+/* Not 0 where an indirect jump is taken and leaves the function. */
+static const struct expr *leaves(struct expr_builder *builder, const struct function *function,
+				 const struct transfer *jump)
+{
+	const struct expr *guard = jump->condition ? jump->condition : expr_constant(builder, 1);
+
+	if (jump->kind != TRANSFER_INDIRECT_JUMP || !jump->destination)
+		return jump->condition;
+	FOR_EACH(range, &function->extent.ranges) {
+		const struct expr *distance = expr_binary(builder, EXPR_SUBTRACT, jump->destination,
+							  expr_address(builder, range->start));
+
+		guard = expr_conditional(builder,
+					 expr_binary_constant(builder, EXPR_LESS_UNSIGNED, distance,
+							      range->end - range->start),
+					 expr_constant(builder, 0), guard);
+	}
+	return guard;
+}
+
+static void lose_sight(struct follower *follower, const struct followed *in,
+		       const struct transfer *jump)
+{
+	bool surely_leaves = jump->kind == TRANSFER_JUMP || jump->destination;
+
+	add_step(follower, in,
+		 (struct step){ .kind = STEP_LEAVE,
+				.address = jump->address,
+				.guard = leaves(&follower->planner->builder, in->function, jump),
+				.plan = follower->plans->at_lost_jump,
+				.is_own_exit = is_own(follower, in) && surely_leaves,
+				.loses_sight = true });
+}
+
+/* The definition that the loader binds a name to, and in `module`, whose it is. */
+static const struct symbol *find_import(struct module **module, const char *name)
+{
+	const struct modules *peers = module_peers(*module);
+
+	for (size_t i = 0; i <= peers->count; i++) {
+		struct module *owner = i < peers->count ? peers->items[i] : *module;
+		const struct symbol *symbol = symbols_named(module_symbols(owner), name);
+
+		if (symbol && (symbol->is_global || symbol->is_weak)) {
+			*module = owner;
+			return symbol;
+		}
+	}
+	return NULL;
+}
+
+/* The slot that a jump goes through, itself or by way of the PLT; NULL if there is none. */
+static const struct slot *slot_of_jump(struct object *object, const struct transfer *jump)
+{
+	const struct expr *destination = jump->destination;
+	uint64_t address = jump->target ? stub_slot_at(object, jump->target) : 0;
+
+	if (!address && destination && destination->kind == EXPR_LOAD &&
+	    destination->operands[0]->kind == EXPR_ADDRESS)
+		address = destination->operands[0]->constant;
+	return address ? object_slot_at(object, address) : NULL;
+}
+
+/* Every place where a jump can land: one, or an IFUNC's choices. None if that cannot be known. */
+static struct sites landings(struct arena *arena, struct module *module,
+			     const struct transfer *jump)
+{
+	const struct slot *slot = slot_of_jump(module_object(module), jump);
+	const struct symbol *symbol = slot && slot->name ? find_import(&module, slot->name) : NULL;
+	struct sites sites = { 0 };
+
+	if (slot && slot->kind == SLOT_CHOICE)
+		site_implementations(arena, module, slot->value, &sites);
+	else if (symbol && symbol->kind == SYMBOL_INDIRECT_FUNCTION)
+		site_implementations(arena, module, symbol->address, &sites);
+	else if (symbol ? symbol->kind == SYMBOL_FUNCTION : !slot && jump->kind == TRANSFER_JUMP)
+		ARENA_PUSH(arena, &sites,
+			   (struct site){ .module = module,
+					  .address = symbol ? symbol->address : jump->target });
+	return sites;
+}
+
+static bool has_known_exits(struct planner *planner, const struct function *function)
+{
+	struct transfers exits = { 0 };
+
+	return function->code && succeeded(code_exits(function->code, &planner->builder, &exits));
+}
+
+static struct followed *find_followed(struct follower *follower, const struct function *function)
+{
+	FOR_EACH(followed, &follower->functions)
+		if (followed->function == function)
+			return followed;
+	return NULL;
+}
+
+static bool can_follow(struct follower *follower, const struct sites *targets)
+{
+	size_t count = follower->functions.count;
+
+	FOR_EACH(target, targets) {
+		const struct function *function =
+			planner_function_at(follower->planner, target->module, target->address);
+		const struct followed *known = find_followed(follower, function);
+
+		/* A jump back to the probed function starts a new call, in this one's frame. */
+		if (known ? known->depth == 0 && target->address == function->extent.entry
+			  : !function || ++count > FOLLOWED_LIMIT ||
+				    !has_known_exits(follower->planner, function))
+			return false;
+	}
+	return targets->count > 0;
+}
+
+/* Whether the target is the start of a function. */
+static bool follow_into(struct follower *follower, const struct site *target, unsigned depth)
+{
+	const struct function *function =
+		planner_function_at(follower->planner, target->module, target->address);
+	struct followed *next = find_followed(follower, function);
+
+	if (!next)
+		next = ARENA_PUSH(follower->planner->arena, &follower->functions,
+				  (struct followed){ .function = function, .depth = depth });
+	if (target->address != function->extent.entry)
+		return false;
+	if (!next->has_arrival)
+		add_step(follower, next,
+			 (struct step){ .kind = STEP_ARRIVE,
+					.address = target->address,
+					.once_per_call = true });
+	next->has_arrival = true;
+	return true;
+}
+
+static void follow_jump(struct follower *follower, const struct followed *in,
+			const struct transfer *jump)
+{
+	struct sites targets = landings(follower->planner->arena, in->function->module, jump);
+	bool is_call = false;
+
+	if (!can_follow(follower, &targets)) {
+		lose_sight(follower, in, jump);
+		return;
+	}
+	FOR_EACH(target, &targets)
+		is_call |= follow_into(follower, target, in->depth + 1);
+	if (is_call)
+		add_step(follower, in,
+			 (struct step){ .kind = STEP_JUMP,
+					.address = jump->address,
+					.guard = jump->condition });
+}
+
+/*
+ * A return instruction is slow to probe, so its step may move back to one that is not. That could
+ * put it before another probe's, or show a stack from too early, so it is only for a lone probe,
+ * or for a return that cannot be probed at all, such as arm64's retaa.
+ */
+static void add_return(struct follower *follower, const struct followed *in,
+		       struct transfer way_out)
+{
+	struct planner *planner = follower->planner;
+	const struct arch *arch = module_arch(in->function->module);
+	uint64_t moving = UINT64_C(1) << arch->stack_pointer | UINT64_C(1) << arch->program_counter;
+	struct step step = { .kind = STEP_LEAVE,
+			     .plan = follower->plans->at_return,
+			     .is_own_exit = is_own(follower, in) };
+	uint64_t registers = step_registers(&step);
+	bool is_worth_moving = (planner->may_hoist && !step.plan->has_stack) ||
+			       code_uprobe_obstacle(in->function->code, way_out.address);
+
+	if (is_worth_moving && !(registers & moving) && !in->function->is_go)
+		code_hoist(in->function->code, &planner->builder, registers, &way_out);
+	step.address = way_out.address;
+	step.guard = way_out.condition;
+	step.frame = expr_offset(&planner->builder, function_bare_frame(planner, in->function),
+				 way_out.stack_change);
+	add_step(follower, in, step);
+}
+
+static struct error *follow_function(struct follower *follower, struct followed in)
+{
+	struct transfers exits = { 0 };
+
+	TRY(code_exits(in.function->code, &follower->planner->builder, &exits));
+	FOR_EACH(way_out, &exits) {
+		if (way_out->kind == TRANSFER_RETURN)
+			add_return(follower, &in, *way_out);
+		else
+			follow_jump(follower, &in, way_out);
+	}
+	return NULL;
+}
+
+static void use_trampoline(struct planner *planner, const struct function *function,
+			   const struct exit_plans *plans)
+{
+	const struct arch *arch = module_arch(function->module);
+
+	planner_add_step(
+		planner, function->module, HOOK_TRAMPOLINE,
+		(struct step){ .kind = STEP_LEAVE,
+			       .address = function->extent.entry,
+			       .frame = expr_register(&planner->builder, arch->stack_pointer),
+			       .plan = plans->at_return,
+			       .call = plans->call,
+			       .is_own_exit = !plans->only_entered });
+}
+
+struct error *planner_follow_exits(struct planner *planner, const struct function *function,
+				   const struct exit_plans *plans)
+{
+	struct follower follower = { .planner = planner, .plans = plans };
+
+	/* The kernel throws no exceptions, so its own return probes are safe there. */
+	if (planner->options->trampoline || module_kernel(function->module)) {
+		use_trampoline(planner, function, plans);
+		return NULL;
+	}
+	ARENA_PUSH(planner->arena, &follower.functions, (struct followed){ .function = function });
+	for (size_t i = 0; i < follower.functions.count; i++)
+		TRY(follow_function(&follower, follower.functions.items[i]));
+	return NULL;
+}

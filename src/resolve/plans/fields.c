@@ -1,0 +1,200 @@
+/* Lowers all of a probe's expressions at one site, into a plan and its schemas. */
+#include "resolve/plans/planner.h"
+
+struct lowered {
+	struct planner *planner;
+	const struct plan_request *request;
+	struct lowering *lowering;
+	size_t next_verdict;
+};
+
+struct error *verdicts_close(struct verdicts *verdicts)
+{
+	struct error *first = NULL;
+
+	FOR_EACH(verdict, verdicts) {
+		if (!first && !verdict->has_worked)
+			first = verdict->error;
+		else
+			error_free(verdict->error);
+	}
+	vector_free(verdicts);
+	return first;
+}
+
+/* Takes the next expression's result. Gives NULL if it worked, and else what stands for it. */
+static const struct expr *judge(struct lowered *lowered, struct error *error)
+{
+	struct verdicts *verdicts = lowered->request->verdicts;
+	const struct expr *unavailable =
+		error ? expr_unavailable(&lowered->planner->builder, error->message) : NULL;
+	struct verdict *verdict;
+
+	if (!verdicts) {
+		error_free(error);
+		return unavailable;
+	}
+	if (lowered->next_verdict == verdicts->count)
+		VECTOR_PUSH(verdicts, (struct verdict){ 0 });
+	verdict = &verdicts->items[lowered->next_verdict++];
+	verdict->has_worked |= !error;
+	if (verdict->error)
+		error_free(error);
+	else
+		verdict->error = error;
+	return unavailable;
+}
+
+static const struct capture *scalar(struct arena *arena, const struct expr *value,
+				    const struct shape *shape)
+{
+	return ARENA_MAKE(arena, struct capture, .kind = CAPTURE_SCALAR, .value = value,
+			  .shape = shape ? shape : shape_integer(8, true, STYLE_DECIMAL));
+}
+
+/* An argument that the user did not ask for is left out where it makes no sense. */
+static struct named_captures lower_arguments(struct lowered *lowered,
+					     const struct argument_specs *arguments)
+{
+	struct arena *arena = lowered->planner->arena;
+	struct named_captures captures = { 0 };
+
+	if (lowered->request->role == WINDOW_OPEN)
+		ARENA_PUSH(arena, &captures,
+			   (struct named_capture){
+				   "$duration",
+				   scalar(arena, expr_constant(&lowered->planner->builder, 0),
+					  shape_integer(8, false, STYLE_DURATION)) });
+
+	FOR_EACH(argument, arguments) {
+		const struct expr *failure =
+			judge(lowered, lower_argument(lowered->lowering, argument, &captures));
+
+		if (failure && lowered->request->verdicts && argument->kind == ARGUMENT_EXPRESSION)
+			ARENA_PUSH(arena, &captures,
+				   (struct named_capture){ argument->key,
+							   scalar(arena, failure, NULL) });
+	}
+	return captures;
+}
+
+/* A marker that is given no arguments shows its own. */
+static struct named_captures lower_event_arguments(struct lowered *lowered)
+{
+	const struct probe_spec *spec = lowered->request->spec;
+	struct argument_spec all = { .kind = ARGUMENT_PARAMS, .span = spec->point.span };
+
+	if (lowered->request->site->marker && !spec->arguments.count && !spec->actions.count &&
+	    lowered->request->role == WINDOW_NONE)
+		return lower_arguments(lowered, &(struct argument_specs){ &all, 1, 1 });
+	return lower_arguments(lowered, &spec->arguments);
+}
+
+static bool same_schema(const struct schema *a, const struct schema *b)
+{
+	if (a->kind != b->kind || a->field_count != b->field_count ||
+	    strcmp(a->function ? a->function : "", b->function ? b->function : "") != 0)
+		return false;
+	for (size_t i = 0; i < a->field_count; i++)
+		if (strcmp(a->fields[i].name, b->fields[i].name) != 0 ||
+		    !shape_equal(a->fields[i].shape, b->fields[i].shape))
+			return false;
+	return true;
+}
+
+static bool is_repeated(const struct named_captures *captures, const struct named_capture *last)
+{
+	for (const struct named_capture *earlier = captures->items; earlier < last; earlier++)
+		if (strcmp(earlier->name, last->name) == 0)
+			return true;
+	return false;
+}
+
+/* Moves captures into `fields`, and gives their schema, which a probe's sites share. */
+static const struct schema *make_schema(struct lowered *lowered, const struct named_captures *named,
+					bool keeps_stack, struct plan *plan,
+					struct captures *fields)
+{
+	struct arena *arena = lowered->planner->arena;
+	const struct plan_request *request = lowered->request;
+	struct field *list = ARENA_ARRAY(arena, struct field, named->count);
+	struct schema schema = { .kind = request->kind, .name = plan->probe->name, .fields = list };
+
+	if (request->kind != SCHEMA_POINT)
+		schema.function = request->site->function;
+	if (request->role == WINDOW_OPEN) {
+		schema.kind = SCHEMA_RETURN;
+		schema.function = schema.name;
+	}
+	FOR_EACH(field, named) {
+		bool is_stack = field->capture->kind == CAPTURE_STACK;
+
+		plan->has_stack |= is_stack;
+		if ((is_stack && !keeps_stack) || is_repeated(named, field))
+			continue;
+		list[schema.field_count++] = (struct field){ field->name, field->capture->shape };
+		ARENA_PUSH(arena, fields, field->capture);
+	}
+	FOR_EACH(known, &plan->probe->schemas)
+		if (same_schema(*known, &schema))
+			return *known;
+	return *ARENA_PUSH(arena, &plan->probe->schemas,
+			   (const struct schema *)arena_copy(arena, &schema, sizeof(schema)));
+}
+
+static void lower_aggregate(struct lowered *lowered, struct plan *plan)
+{
+	const struct probe_spec *spec = lowered->request->spec;
+	struct planner *planner = lowered->planner;
+	struct named_captures keys = lower_arguments(lowered, &spec->keys);
+
+	plan->key_schema = make_schema(lowered, &keys, true, plan, &plan->keys);
+	FOR_EACH(action, &spec->actions) {
+		const struct expr *value = expr_constant(&planner->builder, 0), *failure = NULL;
+		const struct shape *shape = NULL;
+
+		if (action->expression)
+			failure = judge(lowered, lower_integer(lowered->lowering,
+							       action->expression, &value, &shape));
+		ARENA_PUSH(planner->arena, &plan->operands,
+			   failure ? scalar(planner->arena, failure, NULL)
+				   : scalar(planner->arena, value, shape));
+	}
+}
+
+bool plan_lower(struct planner *planner, const struct plan_request *request, struct plan *plan)
+{
+	const struct probe_spec *spec = request->spec;
+	struct lowered lowered = {
+		.planner = planner,
+		.request = request,
+		.lowering = lowering_create(&planner->builder, request->site, request->moment,
+					    &planner->options->values),
+	};
+	struct named_captures arguments = lower_event_arguments(&lowered);
+	bool is_ready;
+
+	*plan = (struct plan){ .probe = request->probe,
+			       .module = request->site->module,
+			       .point = { request->site->address, request->site->scope,
+					  request->site->view, request->site->line },
+			       .role = request->role };
+	if (spec->arguments.count || !spec->actions.count) {
+		plan->has_stack = planner->options->stacks;
+		plan->schema = make_schema(&lowered, &arguments, false, plan, &plan->arguments);
+		plan->has_stack &= request->role == WINDOW_NONE;
+	}
+	if (spec->filter) {
+		const struct expr *failure = judge(
+			&lowered, lower_condition(lowered.lowering, spec->filter, &plan->filter));
+
+		plan->filter = failure ? failure : plan->filter;
+	}
+	if (spec->handler)
+		judge(&lowered, plan_add_inputs(planner, plan, &arguments));
+	if (spec->actions.count)
+		lower_aggregate(&lowered, plan);
+	is_ready = !lowering_needs_prologue(lowered.lowering);
+	lowering_destroy(lowered.lowering);
+	return is_ready;
+}

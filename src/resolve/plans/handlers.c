@@ -1,0 +1,239 @@
+/* What a plan gives to a user's function, and the plans behind the services that it calls. */
+#include "resolve/plans/planner.h"
+
+enum {
+	/* Timeouts of any length are looked for as often as a %timeout this long would be. */
+	TIMEOUT_LOOK_INTERVAL = 10000000
+};
+
+static const struct capture *scalar(struct planner *planner, const struct expr *value,
+				    const struct shape *shape)
+{
+	return ARENA_MAKE(planner->arena, struct capture, .kind = CAPTURE_SCALAR, .value = value,
+			  .shape = shape);
+}
+
+/* A number as itself, and a string or an array as its address. NULL for anything else. */
+static const struct expr *word_of(struct expr_builder *builder, const struct capture *capture)
+{
+	const struct shape *shape = capture->shape;
+	const struct expr *word = capture->value;
+
+	if (capture->kind == CAPTURE_ENTRY) {
+		word = word_of(builder, capture->children[0]);
+		return word ? expr_entry(builder, word) : NULL;
+	}
+	if (capture->kind == CAPTURE_STRING ||
+	    (capture->kind == CAPTURE_MEMORY && shape->kind >= SHAPE_STRING &&
+	     shape->kind <= SHAPE_ARRAY) ||
+	    (capture->kind == CAPTURE_SCALAR && word->kind == EXPR_UNAVAILABLE))
+		return word;
+	if (shape->kind > SHAPE_POINTER || !shape->size || shape->size > sizeof(uint64_t))
+		return NULL;
+	if (capture->kind == CAPTURE_MEMORY)
+		word = expr_load(builder, capture->space, word, (unsigned)shape->size);
+	else if (capture->kind != CAPTURE_SCALAR)
+		return NULL;
+	return expr_extend(builder, word, 8 * (unsigned)shape->size,
+			   shape->is_signed && shape->kind != SHAPE_FLOAT);
+}
+
+static struct error *not_a_word(const struct probe_spec *spec, const char *name)
+{
+	FOR_EACH(argument, &spec->arguments)
+		if (argument->kind == ARGUMENT_EXPRESSION && strcmp(argument->key, name) == 0)
+			return error_hint(error_at(argument->span,
+						   "'%s' does not fit in a BPF function's argument",
+						   name),
+					  "pass its members, or its address with &");
+	return NULL; /* one of $params or $vars, which keeps its place */
+}
+
+struct error *plan_add_inputs(struct planner *planner, struct plan *plan,
+			      const struct named_captures *arguments)
+{
+	const struct probe_spec *spec = plan->probe->spec;
+	struct error *error = NULL;
+
+	plan->handler = spec->handler;
+	if (arguments->count > HANDLER_ARGUMENT_LIMIT)
+		return error_at(spec->point.span, "a BPF function takes at most %d arguments",
+				HANDLER_ARGUMENT_LIMIT);
+	FOR_EACH(argument, arguments) {
+		const struct expr *word = word_of(&planner->builder, argument->capture);
+
+		if (!word) {
+			word = expr_unavailable(&planner->builder, "larger than a register");
+			error = error ?: not_a_word(spec, argument->name);
+		}
+		ARENA_PUSH(planner->arena, &plan->inputs,
+			   scalar(planner, word, shape_integer(8, false, STYLE_HEX)));
+	}
+	return error;
+}
+
+static const struct expr *parameter(struct planner *planner, unsigned index)
+{
+	return expr_load(&planner->builder, SPACE_RECORD,
+			 expr_constant(&planner->builder, index * sizeof(uint64_t)),
+			 sizeof(uint64_t));
+}
+
+static const struct shape *duration_shape(void)
+{
+	return shape_integer(8, false, STYLE_DURATION);
+}
+
+static const struct schema *schema_of(struct planner *planner, struct schema schema)
+{
+	schema.fields = arena_copy(planner->arena, schema.fields,
+				   schema.field_count * sizeof(struct field));
+	return arena_copy(planner->arena, &schema, sizeof(schema));
+}
+
+static void serve(struct planner *planner, struct services *services, enum service service,
+		  struct step step)
+{
+	ARENA_PUSH(planner->arena, &services->steps[service], step);
+}
+
+/* Its schema is that of raw bytes. A record that has a type gets another as it is read. */
+static void plan_output(struct planner *planner, const struct plan *hit)
+{
+	static const enum service senders[] = { SERVICE_EMIT, SERVICE_PERF_OUTPUT,
+						SERVICE_RING_OUTPUT, SERVICE_RING_RESERVE,
+						SERVICE_RING_SUBMIT };
+	const struct field fields[] = {
+		{ "length", shape_integer(8, false, STYLE_DECIMAL) },
+		{ "data", ARENA_MAKE(planner->arena, struct shape, .kind = SHAPE_ARRAY,
+				     .element = shape_integer(1, false, STYLE_HEX)) },
+	};
+	const struct plan output = {
+		.probe = hit->probe,
+		.module = hit->module,
+		.schema = schema_of(planner, (struct schema){ .name = hit->probe->name,
+							      .fields = fields,
+							      .field_count = 2 }),
+		.has_stack = planner->options->stacks,
+		.has_payload = true,
+	};
+	struct plan *plan = NULL;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(senders); i++) {
+		if (!handler_uses(hit->handler, senders[i]))
+			continue;
+		plan = plan ?: planner_add_plan(planner, &output);
+		serve(planner, hit->services, senders[i],
+		      (struct step){ .kind = STEP_RUN, .plan = plan });
+	}
+}
+
+static struct error *plan_window_end(struct planner *planner, const struct plan *hit,
+				     enum service service)
+{
+	struct blueprint *blueprint = planner->blueprint;
+	struct plan plan = { .module = hit->module,
+			     .role = service == SERVICE_WINDOW_OPEN ? WINDOW_OPEN : WINDOW_CLOSE };
+
+	if (!handler_uses(hit->handler, service))
+		return NULL;
+	if (blueprint->window && blueprint->window->follows_calls)
+		return error_usage("--during cannot be given with a BPF program that has windows");
+	if (!blueprint->window) {
+		blueprint->window = ARENA_MAKE(planner->arena, struct window,
+					       .after = planner->options->window.after,
+					       .filter_id = blueprint->id_count++);
+		planner->window_probe = planner_add_probe(planner, "window", hit->probe->spec);
+		planner->window_probe->follows_calls = true;
+	}
+	plan.probe = planner->window_probe;
+	plan.probe->site_count += hit->probe->site_count;
+	plan.schema = schema_of(
+		planner, (struct schema){ SCHEMA_RETURN, plan.probe->name, plan.probe->name,
+					  &(struct field){ "$duration", duration_shape() }, 1 });
+	ARENA_PUSH(planner->arena, &plan.arguments,
+		   scalar(planner, expr_constant(&planner->builder, 0), duration_shape()));
+	serve(planner, hit->services, service,
+	      (struct step){ .kind = STEP_RUN, .plan = planner_add_plan(planner, &plan) });
+	return NULL;
+}
+
+/* An armed timeout is a remembered call, whose frame is the program's key. */
+static struct call *plan_timeout(struct planner *planner, const struct plan *hit)
+{
+	struct expr_builder *builder = &planner->builder;
+	const struct expr *now = expr_context(builder, CONTEXT_TIME);
+	const struct field fields[] = { { "key", shape_integer(8, false, STYLE_DECIMAL) },
+					{ "$duration", duration_shape() } };
+	struct probe *probe = planner_add_probe(
+		planner, arena_format(planner->arena, "%s__timeout", hit->probe->name),
+		hit->probe->spec);
+	struct call *call = planner_add_call(planner, NULL);
+	struct plan *plan =
+		planner_add_plan(planner, &(struct plan){ .probe = probe, .module = hit->module });
+
+	probe->site_count = hit->probe->site_count;
+	plan->schema = schema_of(planner, (struct schema){ SCHEMA_TIMEOUT, probe->name,
+							   hit->probe->name, fields, 2 });
+	ARENA_PUSH(planner->arena, &plan->arguments,
+		   scalar(planner, expr_entry(builder, parameter(planner, 0)), fields[0].shape));
+	ARENA_PUSH(planner->arena, &plan->arguments,
+		   scalar(planner,
+			  expr_binary(builder, EXPR_SUBTRACT, now, expr_entry(builder, now)),
+			  fields[1].shape));
+	plan_bind_call(planner, plan, call);
+	call->timeout_plan = plan;
+	call->timeout = TIMEOUT_LOOK_INTERVAL;
+	call->chosen_timeout = parameter(planner, 1);
+	planner_add_step(planner, hit->module, HOOK_TIMER,
+			 (struct step){ .kind = STEP_EXPIRE, .plan = plan, .call = call });
+	return call;
+}
+
+static void plan_arming(struct planner *planner, struct table *timeouts, const struct plan *hit)
+{
+	struct call **call;
+
+	if (!handler_uses(hit->handler, SERVICE_TIMEOUT_ARM))
+		return;
+	call = (struct call **)table_slot_number(timeouts, hit->handler->index);
+	*call = *call ?: plan_timeout(planner, hit);
+	serve(planner, hit->services, SERVICE_TIMEOUT_ARM,
+	      (struct step){ .kind = STEP_ENTER, .frame = parameter(planner, 0), .call = *call });
+}
+
+static void plan_cancelling(struct planner *planner, struct services *services)
+{
+	FOR_EACH(call, &planner->blueprint->calls)
+		if ((*call)->chosen_timeout)
+			serve(planner, services, SERVICE_TIMEOUT_CANCEL,
+			      (struct step){ .kind = STEP_LEAVE,
+					     .frame = parameter(planner, 0),
+					     .plan = (*call)->timeout_plan,
+					     .call = *call });
+}
+
+struct error *planner_add_services(struct planner *planner)
+{
+	AUTO_TABLE struct table known = { 0 }, timeouts = { 0 };
+
+	for (size_t i = 0; i < planner->blueprint->plans.count; i++) {
+		struct plan *hit = planner->blueprint->plans.items[i];
+		const void *key[] = { hit->handler, hit->module };
+
+		if (!hit->handler)
+			continue;
+		hit->services = table_get(&known, key, sizeof(key));
+		if (hit->services)
+			continue;
+		hit->services = ARENA_NEW(planner->arena, struct services);
+		*table_slot(&known, key, sizeof(key)) = hit->services;
+		plan_output(planner, hit);
+		plan_arming(planner, &timeouts, hit);
+		TRY(plan_window_end(planner, hit, SERVICE_WINDOW_OPEN));
+		TRY(plan_window_end(planner, hit, SERVICE_WINDOW_CLOSE));
+	}
+	TABLE_FOR_EACH(entry, &known)
+		plan_cancelling(planner, entry->value);
+	return NULL;
+}

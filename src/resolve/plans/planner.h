@@ -1,0 +1,123 @@
+/* What the parts of blueprint_make() share. */
+#pragma once
+
+#include "code/code.h"
+#include "resolve/plans/plan.h"
+
+struct planner {
+	struct arena *arena;
+	struct expr_builder builder;
+	const struct plan_options *options;
+	struct module_finder *finder;
+	struct blueprint *blueprint;
+	bool may_hoist;
+	struct table probes;	    /* by name */
+	struct probe *window_probe; /* both ends of a window count as one probe */
+	struct table hooks;	    /* by module, kind and address */
+	struct table functions;	    /* by module and entry */
+	struct table entry_watches; /* calls that only save entry values, by function */
+};
+
+/* planner.c */
+
+/* A name that is taken gets a number. */
+struct probe *planner_add_probe(struct planner *planner, const char *name,
+				const struct probe_spec *spec);
+struct plan *planner_add_plan(struct planner *planner, const struct plan *plan);
+struct call *planner_add_call(struct planner *planner, struct probe *probe);
+
+/* fields.c */
+
+/*
+ * An expression may make sense at only some of a probe's sites, and is unavailable at the others.
+ * This keeps, for each of a probe's expressions, its first error until it has worked somewhere.
+ */
+struct verdict {
+	struct error *error;
+	bool has_worked;
+};
+
+struct verdicts {
+	VECTOR_OF(struct verdict);
+};
+
+/* Frees the verdicts, and returns the error of the first expression that worked nowhere. */
+MUST_CHECK struct error *verdicts_close(struct verdicts *verdicts);
+
+struct plan_request {
+	struct probe *probe;
+	const struct probe_spec *spec;
+	const struct site *site;
+	enum moment moment;
+	enum schema_kind kind;
+	struct verdicts *verdicts; /* may be NULL */
+	enum window_role role;
+};
+
+/* Fills in all of `plan` but its id and its call. False if it must wait for the prologue. */
+bool plan_lower(struct planner *planner, const struct plan_request *request, struct plan *plan);
+
+/* entry.c */
+
+bool plan_needs_entry(const struct plan *plan);
+
+/* Makes `call` the plan's, and has it save what the plan wants from the entry. */
+void plan_bind_call(struct planner *planner, struct plan *plan, struct call *call);
+
+/* Makes a plan that runs at the entry itself read its entry values directly. */
+void plan_drop_entry(struct planner *planner, struct plan *plan);
+
+/* functions.c */
+
+struct function {
+	struct module *module;
+	struct function_extent extent;
+	struct code *code;   /* NULL in the kernel, or if it cannot be decoded */
+	const char *problem; /* and then, why */
+	bool is_go;
+};
+
+/* The decoded function around an address; NULL if none is known. */
+const struct function *planner_function_at(struct planner *planner, struct module *module,
+					   uint64_t address);
+void planner_free_functions(struct planner *planner);
+
+bool function_contains(const struct function *function, uint64_t address);
+
+/* What tells a call of `function` from others, at an instruction of it. */
+const struct expr *function_frame_at(struct planner *planner, const struct function *function,
+				     uint64_t address);
+
+/* The same where the stack is as the caller left it: at the entry, or at an exit. */
+const struct expr *function_bare_frame(struct planner *planner, const struct function *function);
+
+/* exits.c */
+
+struct exit_plans {
+	struct call *call;
+	struct plan *at_return;
+	struct plan *at_lost_jump; /* at a tail call that cannot be followed */
+	bool only_entered;	   /* a return whose entry was not seen is of no interest */
+};
+
+/* Adds the steps at every exit of a function, and of those that it tail-calls. */
+MUST_CHECK struct error *planner_follow_exits(struct planner *planner,
+					      const struct function *function,
+					      const struct exit_plans *plans);
+
+/* handlers.c */
+
+/* Has the plan call its spec's handler. After an error, some inputs are unavailable. */
+MUST_CHECK struct error *plan_add_inputs(struct planner *planner, struct plan *plan,
+					 const struct named_captures *arguments);
+
+/* Once every spec is planned. */
+MUST_CHECK struct error *planner_add_services(struct planner *planner);
+
+/* hooks.c */
+
+void planner_add_step(struct planner *planner, struct module *module, enum hook_kind kind,
+		      struct step step);
+
+/* Orders the hooks and their steps, and moves each to the best instruction for it. */
+MUST_CHECK struct error *planner_place_hooks(struct planner *planner);

@@ -1,0 +1,374 @@
+#include "resolve/sites/body.h"
+
+#include <limits.h>
+
+#include "base/memory.h"
+#include "dwarf/attributes.h"
+#include "dwarf/names.h"
+
+static void add_instance(struct body *body, Dwarf_Die *die)
+{
+	struct instance instance = { .die = *die,
+				     .declared = debuginfo_declared_at(body->debuginfo, die) };
+	const char *name = dwarf_diename(die) ?: "";
+	Dwarf_Attribute attribute;
+	Dwarf_Word view = 0;
+
+	debuginfo_ranges(body->debuginfo, die, &body->arena, &instance.ranges);
+	instance.has_entry = debuginfo_entry(body->debuginfo, die, &instance.entry) &&
+			     dwarf_hasattr(die, DW_AT_entry_pc);
+	dwarf_formudata(dwarf_attr(die, DW_AT_GNU_entry_view, &attribute), &view);
+	instance.entry_view = (unsigned)view;
+	instance.is_closure =
+		string_starts_with(name, "operator()") || string_starts_with(name, "{closure");
+	ARENA_PUSH(&body->arena, &body->instances, instance);
+}
+
+static void read_rows(struct body *body, bool takes_every_row)
+{
+	const struct line_table *table = body->table;
+
+	body->rows.count = 0;
+	FOR_EACH(range, &body->instances.items[0].ranges) {
+		for (size_t i = line_table_seek(table, range->start);
+		     i < table->rows.count && table->rows.items[i].address < range->end; i++) {
+			const struct line_row *row = &table->rows.items[i];
+
+			if ((row->is_statement || takes_every_row) && row->line)
+				ARENA_PUSH(&body->arena, &body->rows, row);
+			body->marks_statements |= row->view > 0 && !row->is_statement;
+		}
+	}
+}
+
+/* A line that only calls an inlined function may have no row, or its first after that call. */
+static void add_call_rows(struct body *body)
+{
+	AUTO_VECTOR struct dies scopes = { 0 };
+
+	FOR_EACH(copy, &body->instances) {
+		uint64_t file, line;
+
+		if (!copy->entry || !die_number(&copy->die, DW_AT_call_file, &file) ||
+		    !die_number(&copy->die, DW_AT_call_line, &line) || !line)
+			continue;
+		debuginfo_scopes_of(body->debuginfo, &copy->die, &scopes);
+		for (size_t i = 1; i < scopes.count && !copy->caller; i++)
+			for (struct instance *outer = copy; die_is_function(&scopes.items[i]) &&
+							    !copy->caller &&
+							    outer-- > body->instances.items;)
+				copy->caller =
+					outer->die.addr == scopes.items[i].addr ? outer : NULL;
+		copy->call = (struct line_row){ .address = copy->entry,
+						.line = (uint32_t)line,
+						.file = (uint32_t)file };
+		if (copy->caller)
+			ARENA_PUSH(&body->arena, &body->rows, &copy->call);
+	}
+}
+
+static void find_statements(struct body *body)
+{
+	const char *producer =
+		debuginfo_unit_of(body->debuginfo, &body->instances.items[0].die)->producer;
+	bool is_unmarked;
+
+	read_rows(body, false);
+	/* In some of its clones gcc marks nothing but the opening line. */
+	is_unmarked = body->rows.count <= 1;
+	if (is_unmarked)
+		read_rows(body, true);
+	body->marks_statements &= !is_unmarked && string_starts_with(producer, "GNU ");
+	if (!body->marks_statements)
+		add_call_rows(body);
+}
+
+void body_free(struct body *body)
+{
+	flow_graph_free(body->graph);
+	code_free(body->code);
+	arena_free(&body->arena);
+	*body = (struct body){ .module = body->module };
+}
+
+bool body_load(struct body *body, uint64_t address)
+{
+	AUTO_VECTOR struct dies copies = { 0 };
+	Dwarf_Die function;
+
+	if (body->instances.count && ranges_contain(&body->instances.items[0].ranges, address))
+		return true;
+	body_free(body);
+	body->debuginfo = module_debuginfo(body->module);
+	if (!debuginfo_function_at(body->debuginfo, address, &function))
+		return false;
+	body->table = debuginfo_lines(body->debuginfo, &function);
+	add_instance(body, &function);
+	site_entry_of(body->module, &function, &body->instances.items[0].entry);
+	debuginfo_inlined_copies(body->debuginfo, &function, &copies);
+	FOR_EACH(copy, &copies)
+		add_instance(body, copy);
+	find_statements(body);
+	return true;
+}
+
+enum nearness {
+	APART,
+	TOUCHING, /* a statement with no code of its own may stand at the very end of its copy */
+	INSIDE,
+	ENTERING,
+};
+
+static enum nearness nearness_of(const struct instance *instance, const struct line_row *row)
+{
+	enum nearness nearness = APART;
+
+	if (instance->has_entry && instance->entry == row->address)
+		return row->view >= instance->entry_view ? ENTERING : APART;
+	FOR_EACH(range, &instance->ranges) {
+		if (range_contains(*range, row->address))
+			return INSIDE;
+		if (range->end == row->address)
+			nearness = TOUCHING;
+	}
+	return nearness;
+}
+
+/* Of copies that are entered at one address, a row belongs to the last before it. */
+static bool is_nearer(const struct instance *instance, enum nearness nearness,
+		      const struct instance *best, enum nearness best_nearness)
+{
+	if (nearness == ENTERING && best_nearness == ENTERING)
+		return instance->entry_view >= best->entry_view;
+	return nearness >= best_nearness;
+}
+
+/* The function that is declared last before the row's line, and of its copies the nearest. */
+static struct candidate owner_by_line(const struct body *body, const struct line_row *row)
+{
+	struct candidate best = { .address = row->address, .row = row };
+	const char *file = line_table_file(body->table, row->file);
+	enum nearness best_nearness = APART;
+
+	FOR_EACH(instance, &body->instances) {
+		unsigned line = instance->declared.line;
+		bool is_rival = best.owner && line == best.owner->declared.line;
+		enum nearness nearness;
+
+		if (instance->declared.file != file || line > row->line ||
+		    (best.owner && line < best.owner->declared.line))
+			continue;
+		nearness = nearness_of(instance, row);
+		/* The lines after a closure are its parent's again. */
+		if ((instance->is_closure && nearness < INSIDE) ||
+		    (is_rival && !is_nearer(instance, nearness, best.owner, best_nearness)))
+			continue;
+		best.owner = instance;
+		best.is_certain = !is_rival || nearness != APART;
+		best_nearness = nearness;
+	}
+	return best;
+}
+
+static const struct instance *innermost_at(const struct body *body, uint64_t address)
+{
+	for (size_t i = body->instances.count; i-- > 1;)
+		if (ranges_contain(&body->instances.items[i].ranges, address))
+			return &body->instances.items[i];
+	return &body->instances.items[0];
+}
+
+/* Whether the instruction at the row's address is itself from the row's file. */
+static bool has_code_from_file(const struct body *body, const struct line_row *row)
+{
+	const struct line_row *last =
+		&body->table->rows.items[line_table_seek(body->table, row->address + 1) - 1];
+
+	return line_table_file(body->table, last->file) == line_table_file(body->table, row->file);
+}
+
+static bool is_call_row(const struct body *body, const struct line_row *row)
+{
+	return (uintptr_t)row - (uintptr_t)body->instances.items <
+	       body->instances.count * sizeof(struct instance);
+}
+
+struct candidate body_candidate(const struct body *body, const struct line_row *row)
+{
+	struct candidate candidate = { .address = row->address, .row = row };
+	const struct instance *own = &body->instances.items[0], *innermost;
+
+	if (is_call_row(body, row))
+		return (struct candidate){ row->address, row,
+					   CONTAINER_OF(row, const struct instance, call)->caller,
+					   .is_certain = true };
+	if (row->address == own->entry && row->view == 0)
+		return (struct candidate){ row->address, row, own, .is_certain = true };
+	if (body->marks_statements)
+		candidate = owner_by_line(body, row);
+	if (candidate.owner)
+		return candidate;
+	/* A file may be included in the middle of a function, and a lambda may have no position. */
+	innermost = innermost_at(body, row->address);
+	if (!body->marks_statements || !innermost->declared.file ||
+	    (innermost->declared.file != line_table_file(body->table, row->file) &&
+	     has_code_from_file(body, row)))
+		candidate.owner = innermost;
+	candidate.is_certain = candidate.owner;
+	return candidate;
+}
+
+uint64_t body_scope(const struct body *body, const struct candidate *candidate)
+{
+	Dwarf_Die die = (candidate->owner ?: body->instances.items)->die;
+
+	if (!candidate->owner)
+		die = debuginfo_unit_of(body->debuginfo, &die)->die;
+	else if (!candidate->is_certain)
+		die = debuginfo_origin(&die);
+	return debuginfo_offset(body->debuginfo, &die);
+}
+
+/* Marks the candidates that a site makes needless. */
+struct covering {
+	const struct body *body;
+	struct candidates *candidates;
+	const struct candidate *site;
+	struct range own_lines; /* those of the site's function */
+};
+
+static struct range lines_of_owner(const struct body *body, const struct candidate *site)
+{
+	struct range lines = { 0, UINT64_MAX };
+
+	if (!site->owner ||
+	    site->owner->declared.file != line_table_file(body->table, site->row->file))
+		return lines;
+	lines.start = site->owner->declared.line;
+	FOR_EACH(instance, &body->instances)
+		if (instance->declared.file == site->owner->declared.file &&
+		    instance->declared.line > site->row->line)
+			lines.end = MIN(lines.end, instance->declared.line);
+	return lines;
+}
+
+/* The view of the first other statement of the site's function, from a view at an address on. */
+static unsigned next_other_statement(const struct covering *covering, uint64_t address,
+				     unsigned view)
+{
+	const struct line_table *table = covering->body->table;
+	const struct line_row *own = covering->site->row;
+
+	for (size_t i = line_table_seek(table, address);
+	     i < table->rows.count && table->rows.items[i].address == address; i++) {
+		const struct line_row *row = &table->rows.items[i];
+
+		if (row->is_statement && row->view >= view &&
+		    line_table_file(table, row->file) == line_table_file(table, own->file) &&
+		    range_contains(covering->own_lines, row->line) &&
+		    (row->line != own->line || row->column != own->column))
+			return row->view;
+	}
+	return UINT_MAX;
+}
+
+/* Every statement that a macro expands to is at one column: all before another are one. */
+static bool cover_statement_from(const struct covering *covering, uint64_t address, unsigned view)
+{
+	unsigned end = next_other_statement(covering, address, view);
+
+	FOR_EACH(candidate, covering->candidates)
+		if (candidate > covering->site && candidate->address == address &&
+		    candidate->row->view < end)
+			candidate->is_covered = true;
+	return end == UINT_MAX;
+}
+
+static bool cover_statement(void *covering, uint64_t address)
+{
+	return cover_statement_from(covering, address, 0);
+}
+
+/* Covers all that follows, but for what begins another execution. */
+static bool cover_rest(void *closure, uint64_t address)
+{
+	const struct covering *covering = closure;
+
+	FOR_EACH(candidate, covering->candidates)
+		if (candidate > covering->site && candidate->address == address &&
+		    !candidate->is_leading &&
+		    (covering->site->is_leading || candidate->owner == covering->site->owner))
+			candidate->is_covered = true;
+	return true;
+}
+
+static void cover_after(struct body *body, struct candidates *candidates, struct candidate *site)
+{
+	struct covering covering = { body, candidates, site, { 0 } };
+
+	if (site->is_leading) {
+		covering.own_lines = lines_of_owner(body, site);
+		if (cover_statement_from(&covering, site->address, site->row->view) && site->order)
+			flow_visit(body->graph, site->address, cover_statement, &covering);
+	}
+	cover_rest(&covering, site->address);
+	if (site->order)
+		flow_visit(body->graph, site->address, cover_rest, &covering);
+	/* Where the code cannot be followed, the first in each copy must do. */
+	FOR_EACH(candidate, candidates)
+		if (candidate > site && !candidate->order && candidate->owner == site->owner &&
+		    !(candidate->is_leading && site->order))
+			candidate->is_covered = true;
+}
+
+static int compare_candidates(const void *left, const void *right)
+{
+	const struct candidate *a = left, *b = right;
+
+	/* Code that nothing is seen to reach, such as an exception's handler, has order 0: last. */
+	return COMPARE(b->is_leading, a->is_leading) ?: COMPARE(a->order - 1, b->order - 1) ?: COMPARE(a->address, b->address) ?: COMPARE((uintptr_t)a->row, (uintptr_t)b->row);
+}
+
+struct flow_graph *body_flow(struct body *body)
+{
+	const struct instance *own = &body->instances.items[0];
+
+	if (!body->code) {
+		error_free(code_decode(module_object(body->module), own->entry, &own->ranges,
+				       &body->code));
+		body->graph = body->code ? flow_graph_create(body->code) : NULL;
+	}
+	return body->graph;
+}
+
+static void order_candidates(struct body *body, struct candidates *candidates)
+{
+	struct flow_graph *graph = body_flow(body);
+	unsigned first_column = UINT16_MAX;
+
+	FOR_EACH(candidate, candidates)
+		if (candidate->row)
+			first_column = MIN(first_column, candidate->row->column);
+	FOR_EACH(candidate, candidates) {
+		candidate->order = graph ? flow_order(graph, candidate->address) : 0;
+		candidate->is_leading = body->marks_statements && candidate->row &&
+					candidate->row->column == first_column;
+	}
+	VECTOR_SORT(candidates, compare_candidates);
+}
+
+void body_choose(struct body *body, struct candidates *candidates)
+{
+	size_t kept = 0;
+
+	if (candidates->count < 2)
+		return;
+	order_candidates(body, candidates);
+	FOR_EACH(site, candidates)
+		if (!site->is_covered)
+			cover_after(body, candidates, site);
+	FOR_EACH(site, candidates)
+		if (!site->is_covered)
+			candidates->items[kept++] = *site;
+	candidates->count = kept;
+}

@@ -1,0 +1,68 @@
+/*
+ * One out-of-line function as the source sees it: the copies that were inlined into it, which of
+ * them each row of its line table belongs to, and which rows start a line's execution.
+ *
+ * An optimizing gcc writes a statement row exactly where each statement of the source begins, and
+ * keeps it when it copies the code, as in unrolling. Each such row is then one execution. Other
+ * tables start a statement row whenever the line changes, so that one execution may pass several.
+ */
+#pragma once
+
+#include "code/flow.h"
+#include "resolve/sites/search.h"
+
+/* The function itself, or a copy inlined into it. */
+struct instance {
+	Dwarf_Die die;
+	struct source_position declared;
+	struct ranges ranges;
+	uint64_t entry;
+	unsigned entry_view;
+	bool has_entry; /* the compiler says where it is entered */
+	bool is_closure;
+	struct line_row call;	       /* made up, where the table marks no statements */
+	const struct instance *caller; /* likewise */
+};
+
+struct body {
+	struct arena arena;
+	struct module *module;
+	struct debuginfo *debuginfo;
+	const struct line_table *table;
+	VECTOR(struct instance) instances;    /* the function's own is first */
+	VECTOR(const struct line_row *) rows; /* those that are statements */
+	bool marks_statements;		      /* as an optimizing gcc does */
+	struct code *code;
+	struct flow_graph *graph;
+};
+
+/* Makes `body`, which starts as `{ .module = ... }`, that of the function around an address. */
+bool body_load(struct body *body, uint64_t address);
+void body_free(struct body *body);
+#define AUTO_BODY CLEANUP(body_free)
+
+/* NULL if the code cannot be read. */
+struct flow_graph *body_flow(struct body *body);
+
+/* A place that may be a site. */
+struct candidate {
+	uint64_t address;
+	const struct line_row *row;   /* may be NULL */
+	const struct instance *owner; /* whose source it is; NULL if no instance's */
+	bool is_certain;	      /* else `owner` may be the wrong copy of its function */
+	bool is_leading;	      /* gcc's mark of the first statement on the line */
+	bool is_covered;	      /* a site before it stands for it */
+	size_t order;
+};
+
+struct candidates {
+	VECTOR_OF(struct candidate);
+};
+
+struct candidate body_candidate(const struct body *body, const struct line_row *row);
+
+/* Leaves one candidate on each path: those of one line, or the starts of one copy's ranges. */
+void body_choose(struct body *body, struct candidates *candidates);
+
+/* What names mean at a candidate. Where its copy is not certain, only the globals have a value. */
+uint64_t body_scope(const struct body *body, const struct candidate *candidate);

@@ -1,0 +1,283 @@
+/* The entries of a function: of each out-of-line copy, and of each inlined one. */
+#include "base/table.h"
+#include "dwarf/names.h"
+#include "resolve/sites/body.h"
+
+struct entry_search {
+	struct site_search *search;
+	struct body body;
+	struct table names; /* of the matched copies, by DIE */
+};
+
+static void entry_search_free(struct entry_search *entries)
+{
+	body_free(&entries->body);
+	table_free(&entries->names);
+}
+
+/* The name of a copy that is wanted and not yet given its sites, or NULL. */
+static const char *wanted_name(const struct entry_search *entries, const struct instance *instance)
+{
+	Dwarf_Die die = instance->die;
+
+	return table_get_number(&entries->names, debuginfo_offset(entries->body.debuginfo, &die));
+}
+
+/* Whether the copy's own loop starts at the address, as against one of its caller's. */
+static bool heads_own_loop(struct body *body, const struct instance *copy, uint64_t address)
+{
+	bool is_inside = false;
+	struct range loop;
+
+	if (!body_flow(body) || !flow_loop_at(body_flow(body), address, &loop))
+		return false;
+	FOR_EACH(range, &copy->ranges)
+		is_inside |= range->start <= loop.start && loop.end <= range->end;
+	FOR_EACH(row, &body->rows) {
+		const struct instance *owner;
+
+		if (!is_inside || (*row)->address <= loop.start || (*row)->address >= loop.end)
+			continue;
+		/* Instances come before those that are inlined into them. */
+		owner = body_candidate(body, *row).owner;
+		is_inside = !owner || owner >= copy;
+	}
+	return is_inside;
+}
+
+static void add_inlined_site(struct entry_search *entries, const struct candidate *candidate)
+{
+	const struct instance *copy = candidate->owner;
+	unsigned named_view =
+		copy->has_entry && candidate->address == copy->entry ? copy->entry_view : 0;
+
+	site_add(entries->search,
+		 (struct site){ .kind = SITE_INLINED_ENTRY,
+				.address = candidate->address,
+				.function = wanted_name(entries, copy),
+				.scope = body_scope(&entries->body, candidate),
+				.view = candidate->row ? candidate->row->view : named_view,
+				.heads_loop =
+					heads_own_loop(&entries->body, copy, candidate->address) });
+}
+
+static void add_start(struct candidates *starts, const struct instance *copy, uint64_t address)
+{
+	VECTOR_PUSH(starts,
+		    (struct candidate){ .address = address, .owner = copy, .is_certain = true });
+}
+
+/* With no entry named, a call begins at whichever of the copy's pieces its path reaches first. */
+static void find_first_pieces(struct body *body, const struct instance *copy,
+			      struct candidates *starts)
+{
+	FOR_EACH(range, &copy->ranges)
+		if (range->start < range->end)
+			add_start(starts, copy, range->start);
+	body_choose(body, starts);
+}
+
+static bool is_named_entry(const struct body *body, const struct line_row *row,
+			   const struct instance *copy)
+{
+	FOR_EACH(instance, &body->instances)
+		if (instance->entry == row->address &&
+		    instance->declared.line == copy->declared.line &&
+		    instance->declared.file == copy->declared.file)
+			return true;
+	return false;
+}
+
+/* In a function that a macro defines, every statement is at the place of the declaration. */
+static bool has_statements_of_its_own(const struct body *body, const struct instance *copy)
+{
+	const struct line_table *table = body->table;
+	size_t first = line_table_seek(table, copy->entry);
+
+	for (size_t i = first; i < table->rows.count && table->rows.items[i].address == copy->entry;
+	     i++) {
+		const struct line_row *row = &table->rows.items[i];
+
+		if (row->view == copy->entry_view + 1)
+			return row->line != copy->declared.line ||
+			       row->column != copy->declared.column;
+	}
+	return false;
+}
+
+/*
+ * gcc names one entry for a copy, even after unrolling or jump threading has made several. But at
+ * each of them, the line table has a statement at the very place where the function is declared.
+ */
+static void find_repeated_entries(const struct body *body, const struct instance *copy,
+				  struct candidates *starts)
+{
+	if (!body->marks_statements || !has_statements_of_its_own(body, copy))
+		return;
+	FOR_EACH(item, &body->rows) {
+		const struct line_row *row = *item;
+		struct candidate candidate;
+
+		if (row->line != copy->declared.line || row->column != copy->declared.column ||
+		    line_table_file(body->table, row->file) != copy->declared.file ||
+		    is_named_entry(body, row, copy))
+			continue;
+		candidate = body_candidate(body, row);
+		if (candidate.owner == copy)
+			VECTOR_PUSH(starts, candidate);
+	}
+}
+
+struct side_search {
+	struct flow_graph *graph;
+	const struct instance *copy;
+	const struct candidates *starts;
+	size_t last_order;	/* of any of the copy's code */
+	struct table followers; /* the addresses that run after a known start */
+	bool rejoins, reaches_start;
+};
+
+static bool note_follower(void *closure, uint64_t address)
+{
+	struct side_search *search = closure;
+
+	*table_slot_number(&search->followers, address) = search;
+	return flow_order(search->graph, address) < search->last_order;
+}
+
+static bool find_rejoining(void *closure, uint64_t address)
+{
+	struct side_search *search = closure;
+	bool is_inside = ranges_contain(&search->copy->ranges, address);
+
+	search->rejoins |= is_inside && table_get_number(&search->followers, address);
+	return is_inside;
+}
+
+static bool find_start(void *closure, uint64_t address)
+{
+	struct side_search *search = closure;
+
+	FOR_EACH(start, search->starts)
+		search->reaches_start |= start->address == address;
+	return flow_order(search->graph, address) < search->last_order;
+}
+
+static void note_followers(struct side_search *search, uint64_t start)
+{
+	note_follower(search, start);
+	flow_visit(search->graph, start, note_follower, search);
+}
+
+/*
+ * Where the caller has already tested what the copy tests first, it jumps past the entry. Such a
+ * piece neither follows nor leads to a known start, and runs on into the rest of the copy.
+ */
+static void find_side_entries(struct body *body, const struct instance *copy,
+			      struct candidates *starts)
+{
+	struct side_search search = { .graph = copy->ranges.count > 1 ? body_flow(body) : NULL,
+				      .copy = copy,
+				      .starts = starts };
+
+	if (!search.graph)
+		return;
+	FOR_EACH(range, &copy->ranges) {
+		size_t first = flow_order(search.graph, range->start),
+		       last = flow_order(search.graph, range->end - 1);
+
+		search.last_order = MAX(search.last_order, MAX(first, last));
+	}
+	FOR_EACH(start, starts)
+		note_followers(&search, start->address);
+	FOR_EACH(range, &copy->ranges) {
+		if (range->start == range->end || table_get_number(&search.followers, range->start))
+			continue;
+		search.rejoins = search.reaches_start = false;
+		flow_visit(search.graph, range->start, find_rejoining, &search);
+		if (search.rejoins)
+			flow_visit(search.graph, range->start, find_start, &search);
+		if (search.rejoins && !search.reaches_start) {
+			add_start(starts, copy, range->start);
+			note_followers(&search, range->start);
+		}
+	}
+	table_free(&search.followers);
+}
+
+static void add_copy(struct entry_search *entries, const struct instance *copy)
+{
+	AUTO_VECTOR struct candidates starts = { 0 };
+
+	if (copy->has_entry) {
+		add_start(&starts, copy, copy->entry);
+		find_repeated_entries(&entries->body, copy, &starts);
+		find_side_entries(&entries->body, copy, &starts);
+	} else {
+		find_first_pieces(&entries->body, copy, &starts);
+	}
+	FOR_EACH(start, &starts)
+		add_inlined_site(entries, start);
+}
+
+static void add_copies_in_body(struct entry_search *entries)
+{
+	struct debuginfo *debuginfo = entries->body.debuginfo;
+
+	FOR_EACH(copy, &entries->body.instances) {
+		uint64_t id = debuginfo_offset(debuginfo, &copy->die);
+
+		if (wanted_name(entries, copy) && !debuginfo_is_split_part(debuginfo, &copy->die))
+			add_copy(entries, copy);
+		table_remove(&entries->names, &id, sizeof(id));
+	}
+}
+
+/*
+ * Several units may each describe the one copy of a C++ inline function that the linker kept. Only
+ * the unit that is found from an address counts, so what was inlined there counts once.
+ */
+static void add_inlined_entries(struct site_search *search, const struct matches *matches)
+{
+	CLEANUP(entry_search_free)
+	struct entry_search entries = { search, .body.module = search->module };
+	uint64_t address;
+
+	FOR_EACH(match, matches)
+		if (match->is_inlined && !match->is_secondary)
+			*table_slot_number(&entries.names, match->die) = (void *)match->name;
+	FOR_EACH(match, matches)
+		if (table_get_number(&entries.names, match->die) &&
+		    match_address(search->module, match, &address) &&
+		    body_load(&entries.body, address))
+			add_copies_in_body(&entries);
+}
+
+static struct error *add_out_of_line(struct site_search *search, const struct matches *matches,
+				     bool secondary)
+{
+	const struct match *last = NULL;
+
+	FOR_EACH(match, matches) {
+		if (match->is_inlined || match->is_secondary != secondary ||
+		    (last && last->address == match->address))
+			continue;
+		last = match;
+		if (match->symbol && match->symbol->kind == SYMBOL_INDIRECT_FUNCTION)
+			TRY(add_implementations(search, match));
+		else
+			site_add(search, (struct site){ .kind = SITE_ENTRY,
+							.address = match->address,
+							.function = match->name,
+							.scope = match->die });
+	}
+	return NULL;
+}
+
+struct error *add_entry_sites(struct site_search *search, const struct matches *matches)
+{
+	TRY(add_out_of_line(search, matches, false));
+	add_inlined_entries(search, matches);
+	/* With nothing else to stand for the function, a second part is no second call. */
+	return search->found.count ? NULL : add_out_of_line(search, matches, true);
+}

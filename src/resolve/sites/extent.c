@@ -1,0 +1,143 @@
+/* Where the function around an address begins and ends, from whatever the module has. */
+#include "base/memory.h"
+#include "resolve/sites/search.h"
+#include "unwind/frame_table.h"
+
+static bool is_cold(struct symbols *symbols, uint64_t address)
+{
+	const struct symbol *symbol = symbols_at(symbols, address);
+
+	return symbol && symbols_suffixes(symbols, symbol).is_cold;
+}
+
+bool site_entry_of(struct module *module, Dwarf_Die *function, uint64_t *entry)
+{
+	struct debuginfo *debuginfo = module_debuginfo(module);
+	AUTO_VECTOR struct ranges ranges = { 0 };
+
+	if (!debuginfo_entry(debuginfo, function, entry))
+		return false;
+	if (module_arch(module) == &arch_arm)
+		*entry &= ~UINT64_C(1);
+	if (!is_cold(module_symbols(module), *entry))
+		return true;
+	debuginfo_ranges(debuginfo, function, NULL, &ranges);
+	FOR_EACH(range, &ranges) {
+		*entry = range->start;
+		if (!is_cold(module_symbols(module), *entry))
+			return true;
+	}
+	return false;
+}
+
+static bool extent_from_debuginfo(struct arena *arena, struct module *module, uint64_t address,
+				  struct function_extent *extent)
+{
+	struct debuginfo *debuginfo = module_debuginfo(module);
+	Dwarf_Die function;
+
+	if (!debuginfo || !debuginfo_function_at(debuginfo, address, &function) ||
+	    !site_entry_of(module, &function, &extent->entry))
+		return false;
+	debuginfo_ranges(debuginfo, &function, arena, &extent->ranges);
+	return true;
+}
+
+static struct range range_of(const struct symbol *symbol)
+{
+	return (struct range){ symbol->address, symbol->address + symbol->size };
+}
+
+/* NULL also where several statics have the name, since a guess could join strangers. */
+static const struct symbol *only_symbol_named(struct symbols *symbols, const char *name)
+{
+	const struct symbol *found = symbols_named(symbols, name);
+
+	FOR_EACH(symbol, found ? symbols_all(symbols) : &(struct symbol_list){ 0 })
+		if (symbol->address != found->address && strcmp(symbol->name, name) == 0)
+			return NULL;
+	return found;
+}
+
+static bool extent_from_symbols(struct arena *arena, struct symbols *symbols, uint64_t address,
+				struct function_extent *extent)
+{
+	const struct symbol *hot = symbols_at(symbols, address), *cold = NULL;
+	AUTO_FREE char *other = NULL;
+
+	if (!hot || !hot->size || hot->kind == SYMBOL_DATA)
+		return false;
+	if (symbols_suffixes(symbols, hot).is_cold) {
+		other = string_format("%.*s", (int)(strstr(hot->name, ".cold") - hot->name),
+				      hot->name);
+		cold = hot;
+		hot = only_symbol_named(symbols, other) ?: cold;
+	} else {
+		other = string_format("%s.cold", hot->name);
+		cold = only_symbol_named(symbols, other);
+	}
+	extent->entry = hot->address;
+	ARENA_PUSH(arena, &extent->ranges, range_of(hot));
+	if (cold && cold != hot)
+		ARENA_PUSH(arena, &extent->ranges, range_of(cold));
+	return true;
+}
+
+/* Assembly with neither a size nor CFI is taken to go on to the next symbol. */
+static bool range_of_unsized(struct module *module, uint64_t address, struct range *range)
+{
+	struct symbols *symbols = module_symbols(module);
+	const struct symbol *symbol = symbols_at(symbols, address);
+	size_t next = symbols_seek(symbols, address + 1);
+	const char *section;
+
+	if (!symbol || !object_section_at(module_object(module), address, &section, range))
+		return false;
+	range->start = symbol->address;
+	if (next < symbols_all(symbols)->count)
+		range->end = MIN(range->end, symbols_all(symbols)->items[next].address);
+	return true;
+}
+
+bool site_function_extent(struct arena *arena, struct module *module, uint64_t address,
+			  struct function_extent *extent)
+{
+	struct range range;
+
+	*extent = (struct function_extent){ 0 };
+	if (extent_from_debuginfo(arena, module, address, extent) ||
+	    extent_from_symbols(arena, module_symbols(module), address, extent))
+		return true;
+	if (!frame_table_function_at(module_frames(module), address, &range) &&
+	    !range_of_unsized(module, address, &range))
+		return false;
+	extent->entry = range.start;
+	ARENA_PUSH(arena, &extent->ranges, range);
+	return true;
+}
+
+uint64_t site_function_body(struct module *module, const struct function_extent *extent)
+{
+	struct debuginfo *debuginfo = module_debuginfo(module);
+	uint64_t end = extent->entry, second_row = 0;
+	const struct line_table *table;
+	Dwarf_Die function;
+
+	if (!debuginfo || !debuginfo_function_at(debuginfo, extent->entry, &function))
+		return extent->entry;
+	FOR_EACH(range, &extent->ranges)
+		if (range_contains(*range, extent->entry))
+			end = range->end;
+	table = debuginfo_lines(debuginfo, &function);
+	for (size_t i = line_table_seek(table, extent->entry);
+	     i < table->rows.count && table->rows.items[i].address < end; i++) {
+		const struct line_row *row = &table->rows.items[i];
+
+		if (row->ends_prologue)
+			return row->address;
+		/* gcc marks no end, but starts a new row there. */
+		if (!second_row && row->address > extent->entry && row->is_statement)
+			second_row = row->address;
+	}
+	return second_row ?: extent->entry;
+}

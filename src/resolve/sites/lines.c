@@ -1,0 +1,226 @@
+/* FILE:LINE, FUNC:LINE and lazy patterns: one site for each execution of a line. */
+#include <ctype.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/table.h"
+#include "dwarf/names.h"
+#include "module/source.h"
+#include "resolve/sites/body.h"
+#include "resolve/sites/passages.h"
+
+/* The row that opens a function's second part repeats the one that opens the function. */
+static bool opens_second_part(struct body *body, const struct candidate *candidate)
+{
+	struct symbols *symbols = module_symbols(body->module);
+	const struct instance *owner = candidate->owner;
+	const struct symbol *symbol;
+	Dwarf_Die die;
+
+	if (!owner || candidate->address != owner->entry ||
+	    (candidate->row && candidate->row->view != owner->entry_view))
+		return false;
+	die = owner->die;
+	if (owner != body->instances.items)
+		return debuginfo_is_split_part(body->debuginfo, &die);
+	symbol = symbols_at(symbols, owner->entry);
+	return symbol && symbols_suffixes(symbols, symbol).is_part;
+}
+
+static void list_candidates(struct site_search *search, struct body *body,
+			    const struct passage *passage, unsigned line,
+			    struct candidates *candidates)
+{
+	const struct instance *own = &body->instances.items[0];
+	bool is_declaration = own->declared.file == passage->file && own->declared.line == line;
+	struct candidate entry = { .address = own->entry, .owner = own, .is_certain = true };
+
+	FOR_EACH(row, &body->rows) {
+		struct candidate candidate;
+
+		if ((*row)->line != line ||
+		    line_table_file(body->table, (*row)->file) != passage->file)
+			continue;
+		candidate = body_candidate(body, *row);
+		if (passage_owns(passage, body, candidate.owner) &&
+		    !(is_declaration && candidate.owner == own) &&
+		    !(search->options->no_inlines && candidate.owner != own) &&
+		    !opens_second_part(body, &candidate))
+			VECTOR_PUSH(candidates, candidate);
+	}
+	body_choose(body, candidates);
+	if (is_declaration && !opens_second_part(body, &entry))
+		VECTOR_PUSH(candidates, entry);
+}
+
+static void add_line_in_body(struct site_search *search, struct body *body,
+			     const struct passage *passage, unsigned line)
+{
+	AUTO_VECTOR struct candidates candidates = { 0 };
+	const struct instance *own = &body->instances.items[0];
+
+	list_candidates(search, body, passage, line, &candidates);
+	FOR_EACH(candidate, &candidates) {
+		Dwarf_Die owner = (candidate->owner ?: own)->die;
+		unsigned view = candidate->row ? candidate->row->view : 0;
+		/* A function's opening line comes before its prologue, as its entry does. */
+		bool is_entry = candidate->address == own->entry && view == 0;
+
+		site_add(search, (struct site){ .kind = is_entry ? SITE_ENTRY : SITE_STATEMENT,
+						.address = candidate->address,
+						.function = debuginfo_function_name(body->debuginfo,
+										    &owner),
+						.scope = body_scope(body, candidate),
+						.line = is_entry ? 0 : line,
+						.view = view });
+	}
+}
+
+/* Assembly may have lines but no functions. There, each row is an instruction of its own. */
+static void add_bare_line(struct site_search *search, const struct passage *passage, unsigned line,
+			  uint64_t address)
+{
+	struct source_position position;
+
+	if (debuginfo_position_at(module_debuginfo(search->module), address, &position) &&
+	    position.file == passage->file && position.line == line)
+		site_add(search, (struct site){ .kind = SITE_INSTRUCTION, .address = address });
+}
+
+struct line_numbers {
+	VECTOR_OF(unsigned);
+};
+
+static void add_lines(struct site_search *search, const struct passage *passage,
+		      const struct line_numbers *lines)
+{
+	AUTO_BODY struct body body = { .module = search->module };
+	AUTO_TABLE struct table done = { 0 };
+
+	for (size_t i = 0; lines->count && i < passage->functions.count; i++) {
+		uint64_t address = passage->functions.items[i];
+		bool has_body = body_load(&body, address);
+		void **is_done = table_slot_number(&done, has_body ? body.instances.items[0].entry
+								   : address);
+
+		if (*is_done)
+			continue;
+		*is_done = search;
+		FOR_EACH(line, lines) {
+			if (has_body)
+				add_line_in_body(search, &body, passage, *line);
+			else
+				add_bare_line(search, passage, *line, address);
+		}
+	}
+}
+
+static bool matches_lazily(const char *pattern, const char *line)
+{
+	AUTO_TEXT struct text squeezed = { 0 };
+
+	for (; *line; line++)
+		if (!isspace((unsigned char)*line))
+			text_add_char(&squeezed, *line);
+	/* A line that is pasted as it stands may have brackets that are no character class. */
+	return fnmatch(pattern, text_string(&squeezed), 0) == 0 ||
+	       strcmp(pattern, text_string(&squeezed)) == 0;
+}
+
+static struct error *choose_lines(struct site_search *search, const struct passage *passage,
+				  struct line_numbers *lines)
+{
+	const struct point_spec *point = search->point;
+	uint64_t wanted = point->line + (passage->function ? passage->first_line : 0);
+	const struct source *source;
+	struct error *error;
+
+	if (point->kind != POINT_PATTERN) {
+		if (passage_has_line(passage, wanted))
+			VECTOR_PUSH(lines, (unsigned)wanted);
+		return NULL;
+	}
+	error = module_source(search->module, passage->file, &source);
+	if (error) {
+		error->kind = ERROR_USAGE;
+		return error_locate(error, point->detail_span);
+	}
+	FOR_EACH(line, &passage->lines)
+		if (*line <= source->lines.count &&
+		    matches_lazily(point->pattern, source->lines.items[*line - 1]))
+			VECTOR_PUSH(lines, *line);
+	return NULL;
+}
+
+static struct error *hint_nearest_lines(const struct point_spec *point,
+					const struct passage *passage, struct error *error)
+{
+	unsigned base = passage->function ? passage->first_line : 0, before = 0, after = 0;
+	const char *name = point->function ?: point->file;
+
+	FOR_EACH(line, &passage->lines) {
+		if (*line < base + point->line)
+			before = *line;
+		else if (*line > base + point->line && !after)
+			after = *line;
+	}
+	if (before && after)
+		return error_hint(error, "the nearest lines with code are %s:%u and %s:%u", name,
+				  before - base, name, after - base);
+	if (before || after)
+		return error_hint(error, "the nearest line with code is %s:%u", name,
+				  (before ?: after) - base);
+	return error;
+}
+
+static struct error *explain_no_line(const struct site_search *search,
+				     const struct passage *passage)
+{
+	const struct point_spec *point = search->point;
+	const char *name = point->function ?: point->file;
+	uint64_t line = point->line + (passage->function ? passage->first_line : 0);
+	struct error *error;
+
+	if (point->kind == POINT_PATTERN)
+		error = error_hint(error_at(point->detail_span,
+					    "no line of %s that has code matches '%s'", name,
+					    point->pattern),
+				   "a pattern must match a whole line, spaces aside: put * before "
+				   "or after it");
+	else if (search->options->no_inlines && passage_has_line(passage, line))
+		return error_hint(error_at(point->detail_span,
+					   "line %" PRIu64 " of %s has code only in inlined copies",
+					   point->line, name),
+				  "leave out --no-inlines");
+	else if (passage->function)
+		error = error_at(point->detail_span,
+				 "line %" PRIu64 " of %s (%s:%" PRIu64 ") has no code", point->line,
+				 name, path_base_name(passage->file), line);
+	else
+		error = error_at(point->detail_span, "line %" PRIu64 " of %s has no code",
+				 point->line, name);
+	if (point->kind != POINT_PATTERN)
+		hint_nearest_lines(point, passage, error);
+	return error_hint(error, "'dwarftap lines %s' shows the lines that can be probed", name);
+}
+
+struct error *add_line_sites(struct site_search *search)
+{
+	const struct point_spec *point = search->point;
+	struct range wanted = { point->line,
+				point->kind == POINT_LINE ? point->line + 1 : UINT64_MAX };
+	AUTO_ARENA struct arena arena = { 0 };
+	struct passages passages = { 0 };
+
+	TRY(passages_find(&arena, search->module, point, wanted, search->options->no_inlines,
+			  &passages));
+	FOR_EACH(passage, &passages) {
+		AUTO_VECTOR struct line_numbers lines = { 0 };
+
+		TRY(choose_lines(search, passage, &lines));
+		add_lines(search, passage, &lines);
+	}
+	return search->found.count || !passages.count ? NULL
+						      : explain_no_line(search, passages.items);
+}

@@ -1,0 +1,34 @@
+/* Stretches of source, a function's or a whole file's, and which of their lines have code. */
+#pragma once
+
+#include "resolve/sites/site.h"
+
+struct passage {
+	const char *file;	    /* as the debug info has it */
+	const char *function;	    /* NULL for a whole file */
+	unsigned first_line;	    /* where the function is declared; 1 for a file */
+	VECTOR(unsigned) lines;	    /* those that can be probed, in order */
+	VECTOR(uint64_t) functions; /* an address in each function that has some of its code */
+};
+
+struct passages {
+	VECTOR_OF(struct passage);
+};
+
+/*
+ * Appends, to a vector in `arena`, one for each place in the source that the point's functions come
+ * from or, if it names none, for each file that it means. Of a file, `functions` and the lines of
+ * declarations are only those within `lines`. A function with no debug info is an error.
+ */
+MUST_CHECK struct error *passages_find(struct arena *arena, struct module *module,
+				       const struct point_spec *point, struct range lines,
+				       bool no_inlines, struct passages *passages);
+
+struct body;
+struct instance;
+
+/* Whether an instance, which may be NULL, is a copy of the passage's function. Any is a file's. */
+bool passage_owns(const struct passage *passage, const struct body *body,
+		  const struct instance *instance);
+
+bool passage_has_line(const struct passage *passage, uint64_t line);

@@ -1,0 +1,217 @@
+/* From a point to its sites, by the kind of point. */
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "code/code.h"
+#include "module/kernel_image.h"
+#include "resolve/sites/search.h"
+
+void site_add(struct site_search *search, struct site site)
+{
+	struct symbols *symbols = module_symbols(search->module);
+	const struct symbol *symbol = symbols_at(symbols, site.address);
+
+	site.module = search->module;
+	if (symbol) {
+		site.symbol = symbol->name;
+		site.function = site.function ?: symbols_source_name(symbols, symbol);
+		site.is_clone = symbols_suffixes(symbols, symbol).is_clone;
+	}
+	VECTOR_PUSH(&search->found, site);
+}
+
+/* A breakpoint in the middle of an instruction would corrupt it. */
+static struct error *add_instruction(struct site_search *search,
+				     const struct function_extent *extent, uint64_t address,
+				     const char *function)
+{
+	struct error *error = NULL;
+	struct code *code = NULL;
+
+	/* A kernel checks for itself, and has to where all that we have is its symbols. */
+	if (address != extent->entry &&
+	    (!module_kernel(search->module) ||
+	     object_bytes_at(module_object(search->module), address).size))
+		error = code_decode(module_object(search->module), extent->entry, &extent->ranges,
+				    &code)
+				?: code_check_boundary(code, address);
+	code_free(code);
+	if (error) {
+		error->kind = ERROR_USAGE;
+		return error_locate(error, search->point->detail_span);
+	}
+	site_add(search,
+		 (struct site){ .kind = address == extent->entry ? SITE_ENTRY : SITE_INSTRUCTION,
+				.address = address,
+				.function = function });
+	return NULL;
+}
+
+static struct error *add_address(struct site_search *search)
+{
+	const struct point_spec *point = search->point;
+	const char *path = module_path(search->module);
+	struct function_extent extent;
+
+	if (!object_is_code(module_object(search->module), point->address))
+		return error_hint(error_at(point->function_span, "%s has no code at 0x%" PRIx64,
+					   path, point->address),
+				  "an address is the one that nm and objdump show; for a "
+				  "library's, write LIBRARY!ADDRESS");
+	if (!site_function_extent(search->arena, search->module, point->address, &extent))
+		return module_explain_missing_debuginfo(
+			search->module, error_at(point->function_span,
+						 "no function of %s is known to hold 0x%" PRIx64
+						 ", so it may be inside an instruction",
+						 path, point->address));
+	if (point->kind != POINT_ADDRESS && point->address != extent.entry)
+		return error_hint(error_at(point->function_span,
+					   "0x%" PRIx64 " is not where a function starts",
+					   point->address),
+				  "the function around it starts at 0x%" PRIx64, extent.entry);
+	return add_instruction(search, &extent, point->address, NULL);
+}
+
+static struct error *add_offset(struct site_search *search, const struct match *match)
+{
+	const struct point_spec *point = search->point;
+	uint64_t address = match->address + point->address;
+	struct function_extent extent;
+
+	if (match->symbol && match->symbol->kind == SYMBOL_INDIRECT_FUNCTION)
+		return error_hint(error_at(point->function_span,
+					   "%s is an IFUNC, with several implementations",
+					   match->name),
+				  "put the offset after the name of one of them");
+	if (!site_function_extent(search->arena, search->module, match->address, &extent) ||
+	    address < match->address || !ranges_contain(&extent.ranges, address))
+		return error_at(point->detail_span, "offset %" PRIu64 " is past the end of %s",
+				point->address, match->name);
+	return add_instruction(search, &extent, address, match->name);
+}
+
+/* An offset is into the symbol of exactly that name, where there is one, and not into its clones.
+ */
+static struct error *add_offsets(struct site_search *search, const struct matches *matches)
+{
+	const struct point_spec *point = search->point;
+
+	FOR_EACH(match, matches)
+		if (match->symbol && strcmp(match->symbol->name, point->function) == 0)
+			TRY(add_offset(search, match));
+	if (search->found.count)
+		return NULL;
+	FOR_EACH(match, matches)
+		if (!match->is_inlined)
+			TRY(add_offset(search, match));
+	if (search->found.count)
+		return NULL;
+	return error_hint(error_at(point->span,
+				   "%s is inlined everywhere, so an offset into it means nothing",
+				   point->function),
+			  "probe one of its lines, which 'dwarftap lines %s' shows",
+			  point->function);
+}
+
+bool marker_matches(const struct marker *marker, const struct point_spec *point)
+{
+	return fnmatch(point->function, marker->name, 0) == 0 &&
+	       (!point->provider || fnmatch(point->provider, marker->provider, 0) == 0);
+}
+
+static struct error *add_markers(struct site_search *search)
+{
+	struct markers markers = { 0 };
+
+	object_markers(module_object(search->module), search->arena, &markers);
+	FOR_EACH(marker, &markers)
+		if (marker_matches(marker, search->point))
+			site_add(search, (struct site){ .kind = SITE_MARKER,
+							.address = marker->address,
+							.function = marker->name,
+							.marker = marker });
+	return NULL;
+}
+
+static void add_tracepoints(struct site_search *search)
+{
+	const struct kernel_image *kernel = module_kernel(search->module);
+	const struct point_spec *point = search->point;
+
+	if (!kernel)
+		return;
+	FOR_EACH(tracepoint, &kernel->tracepoints)
+		if (tracepoint_matches(tracepoint, point->provider, point->function))
+			site_add(search,
+				 (struct site){ .kind = SITE_INSTRUCTION,
+						.address = tracepoint->id,
+						.function = arena_format(search->arena, "%s:%s",
+									 tracepoint->group,
+									 tracepoint->name) });
+}
+
+static struct error *add_function_sites(struct site_search *search)
+{
+	const struct point_spec *point = search->point;
+	struct function_pattern pattern = { point->function, point->has_wildcards, point->file,
+					    .no_inlines = search->options->no_inlines };
+	AUTO_VECTOR struct matches matches = { 0 };
+
+	matches_find(search->module, &pattern, &matches);
+	if (matches.count && point->kind == POINT_OFFSET && point->address)
+		return add_offsets(search, &matches);
+	return add_entry_sites(search, &matches);
+}
+
+static struct error *add_sites(struct site_search *search)
+{
+	switch (search->point->kind) {
+	case POINT_MARKER:
+		return add_markers(search);
+	case POINT_TRACEPOINT:
+		add_tracepoints(search);
+		return NULL;
+	case POINT_LINE:
+	case POINT_RELATIVE_LINE:
+	case POINT_PATTERN:
+		return add_line_sites(search);
+	default:
+		return search->point->is_address ? add_address(search) : add_function_sites(search);
+	}
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+	const struct site *a = left, *b = right;
+
+	return COMPARE(a->address, b->address) ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->view, b->view) ?: COMPARE(b->scope, a->scope) ?: COMPARE(a->line, b->line);
+}
+
+/* Calls of inlined copies, and statements, can share an address and still be several. */
+static bool is_same_site(const struct site *a, const struct site *b)
+{
+	bool is_own_event = a->kind == SITE_INLINED_ENTRY || a->kind == SITE_STATEMENT;
+
+	return a->address == b->address && a->kind == b->kind &&
+	       (!is_own_event || compare_sites(a, b) == 0);
+}
+
+struct error *sites_find(struct arena *arena, struct module *module, const struct point_spec *point,
+			 const struct site_options *options, struct sites *sites)
+{
+	struct site_search search = {
+		.arena = arena, .module = module, .point = point, .options = options
+	};
+	struct error *error = add_sites(&search);
+
+	VECTOR_SORT(&search.found, compare_sites);
+	FOR_EACH(site, &search.found)
+		if (!error && (site == search.found.items || !is_same_site(site, site - 1)))
+			ARENA_PUSH(arena, sites, *site);
+	vector_free(&search.found);
+	if (error || !options->limit || sites->count <= options->limit)
+		return error;
+	return error_hint(error_at(point->span, "the point has %zu sites, and the limit is %zu",
+				   sites->count, options->limit),
+			  "narrow it with @FILE or --no-inlines, or raise --max-probes");
+}

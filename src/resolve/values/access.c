@@ -1,0 +1,264 @@
+#include "resolve/values/access.h"
+
+#include "base/suggest.h"
+#include "resolve/values/atoms.h"
+#include "resolve/values/presenters.h"
+
+enum {
+	/* Of the pointers and wrappers that one `.` passes through. */
+	HOP_LIMIT = 8
+};
+
+static bool find_variant(struct lowering *lowering, const struct operand *operand, const char *name,
+			 struct operand *result)
+{
+	FOR_EACH(variant, &type_body(type_resolve(operand->type))->variants) {
+		if (strcmp(variant->member.name, name) == 0) {
+			*result =
+				operand_guard(lowering, operand_payload(lowering, operand, variant),
+					      operand_holds(lowering, operand, variant),
+					      "it holds another variant");
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool find_length(struct lowering *lowering, const struct operand *operand, const char *name,
+			struct operand *result)
+{
+	const struct expr *count = operand_count(lowering, operand);
+
+	if (!count ||
+	    (strcmp(name, "len") != 0 && strcmp(name, "size") != 0 && strcmp(name, "length") != 0))
+		return false;
+	*result = operand_value(lowering, type_integer(lowering->arch->address_size, false), count);
+	return true;
+}
+
+static bool find_part(struct lowering *lowering, const struct operand *operand, const char *name,
+		      struct operand *result)
+{
+	const struct type *type = type_resolve(operand->type);
+	unsigned long index = strncmp(name, "__", 2) == 0 ? strtoul(name + 2, NULL, 10) : SIZE_MAX;
+
+	/* The parser spells `x.0` as Rust's debug info does: __0. */
+	if (type->is_tuple && index < type_body(type)->members.count) {
+		*result = operand_member(lowering, operand, &type_body(type)->members.items[index]);
+		return true;
+	}
+	return operand_find_member(lowering, operand, name, result) ||
+	       find_variant(lowering, operand, name, result) ||
+	       find_length(lowering, operand, name, result);
+}
+
+static void offer(void *suggestions, const char *name)
+{
+	suggestions_offer(suggestions, name);
+}
+
+static struct error *explain_member(struct lowering *lowering, struct term record,
+				    const struct operand *reached, const struct syntax *syntax)
+{
+	const struct type *type = type_resolve(reached->type);
+	const char *name = type_to_string(lowering->arena, reached->type);
+	struct suggestions suggestions = { .wanted = syntax->name };
+
+	if (!type_is_record(type))
+		return operand_error(lowering, record.span, &record.operand, "has no members");
+	if (type->is_declaration)
+		return error_hint(error_at(syntax->name_span,
+					   "the debug info declares '%s', but does not define it",
+					   name),
+				  "several files may each define their own, or another library "
+				  "may; with clang, "
+				  "-fstandalone-debug keeps it");
+	type_visit_member_names(type, offer, &suggestions);
+	FOR_EACH(variant, &type_body(type)->variants)
+		suggestions_offer(&suggestions, variant->member.name);
+	return suggestions_hint(&suggestions, error_at(syntax->name_span, "'%s' has no member '%s'",
+						       name, syntax->name));
+}
+
+struct error *access_member(struct lowering *lowering, struct term record,
+			    const struct syntax *syntax, struct operand *result)
+{
+	struct operand operand = record.operand;
+	const struct type *type;
+
+	for (int i = 0; i < HOP_LIMIT; i++) {
+		const struct type *before = operand.type;
+
+		type = type_resolve(before);
+		if (find_part(lowering, &operand, syntax->name, result))
+			return NULL;
+		if (type->kind == TYPE_POINTER || (type->kind == TYPE_ARRAY && !operand.is_checked))
+			operand = type->kind == TYPE_POINTER
+					  ? operand_target(lowering, &operand)
+					  : operand_element(lowering, &operand,
+							    expr_constant(lowering->builder, 0));
+		else
+			operand = present_contents(lowering, operand);
+		operand = operand_follow(lowering, operand);
+		if (operand.type == before)
+			break;
+	}
+	/* A class's static members are variables of their own. */
+	type = type_resolve(operand.type);
+	*result = (struct operand){ 0 };
+	if (type->language == LANGUAGE_CXX && type->name)
+		TRY(atom_find(lowering,
+			      arena_format(lowering->arena, "%s::%s", type->name, syntax->name),
+			      result));
+	return result->type ? NULL : explain_member(lowering, record, &operand, syntax);
+}
+
+/* Gives an array, or a pointer into one. */
+static struct error *as_sequence(struct lowering *lowering, struct term term,
+				 struct operand *sequence)
+{
+	const struct type *type;
+
+	*sequence = present_contents(lowering, term.operand);
+	type = type_resolve(sequence->type);
+	/* In Rust and Go, a pointer is not an array; but it may point to one. */
+	if (type->kind == TYPE_POINTER && (sequence->is_owner || type->language == LANGUAGE_GO)) {
+		struct operand target =
+			present_contents(lowering, operand_target(lowering, sequence));
+
+		if (type_resolve(target.type)->kind == TYPE_ARRAY)
+			*sequence = target;
+		type = type_resolve(sequence->type);
+	}
+	if (type->kind != TYPE_POINTER && type->kind != TYPE_ARRAY)
+		return operand_error(lowering, term.span, &term.operand,
+				     "is not an array or a pointer");
+	if (type_size(type->target) == 0)
+		return operand_error(lowering, term.span, &term.operand,
+				     "has elements of unknown size");
+	/* Only C has a use for indexes past the declared end. */
+	sequence->is_checked |= type->kind == TYPE_ARRAY && !type->is_declaration &&
+				(type->language == LANGUAGE_RUST || type->language == LANGUAGE_GO);
+	return NULL;
+}
+
+struct error *access_index(struct lowering *lowering, struct term array, struct term index,
+			   struct operand *result)
+{
+	const struct type *type = type_resolve(array.operand.type);
+	const struct expr *position;
+	struct operand sequence;
+
+	TRY(arithmetic_integer(lowering, index, &position));
+	if (type->is_tuple) {
+		const struct type_body *body = type_body(type);
+
+		if (position->kind != EXPR_CONSTANT || position->constant >= body->members.count)
+			return error_at(index.span, "the index must be a number below %zu",
+					body->members.count);
+		*result = operand_member(lowering, &array.operand,
+					 &body->members.items[position->constant]);
+		return NULL;
+	}
+	TRY(as_sequence(lowering, array, &sequence));
+	*result = operand_element(lowering, &sequence, position);
+	if (sequence.is_checked)
+		*result = operand_guard(lowering, *result,
+					expr_binary(lowering->builder, EXPR_LESS_UNSIGNED, position,
+						    operand_count(lowering, &sequence)),
+					"the index is out of range");
+	return NULL;
+}
+
+static const struct expr *at_most(struct expr_builder *builder, const struct expr *value,
+				  const struct expr *limit)
+{
+	return expr_conditional(builder, expr_binary(builder, EXPR_LESS_UNSIGNED, value, limit),
+				value, limit);
+}
+
+struct error *access_slice(struct lowering *lowering, struct term array, struct term start,
+			   struct term end, struct operand *result)
+{
+	struct expr_builder *builder = lowering->builder;
+	const struct expr *first, *last, *count;
+	const struct type *element;
+	struct operand sequence;
+
+	TRY(arithmetic_integer(lowering, start, &first));
+	TRY(arithmetic_integer(lowering, end, &last));
+	array.operand = operand_as_bytes(lowering, array.operand);
+	TRY(as_sequence(lowering, array, &sequence));
+	if (sequence.is_checked) {
+		first = at_most(builder, first, operand_count(lowering, &sequence));
+		last = at_most(builder, last, operand_count(lowering, &sequence));
+	}
+	count = expr_conditional(builder, expr_binary(builder, EXPR_LESS_SIGNED, last, first),
+				 expr_unavailable(builder, "the slice ends before it starts"),
+				 expr_binary(builder, EXPR_SUBTRACT, last, first));
+	element = type_resolve(sequence.type)->target;
+	if (type_resolve(sequence.type)->kind == TYPE_POINTER)
+		sequence.place = operand_target(lowering, &sequence).place;
+	sequence.type = type_open_array(lowering->arena, element);
+	sequence.count = count;
+	sequence.is_owner = false;
+	sequence.literal = NULL;
+	if (sequence.place->kind != PLACE_MEMORY && first->kind == EXPR_CONSTANT &&
+	    first->constant <= UINT32_MAX)
+		sequence.place = place_part(builder, sequence.place,
+					    8 * first->constant * type_size(element), UINT64_MAX);
+	else
+		sequence.place = operand_element(lowering, &sequence, first).place;
+	*result = sequence;
+	return NULL;
+}
+
+struct error *access_target(struct lowering *lowering, struct term pointer, struct operand *result)
+{
+	struct operand operand = pointer.operand;
+	const struct type *type;
+
+	/* Rust writes `*` on a reference, and C++ on an optional. */
+	if (operand.is_followed && type_resolve(operand.type)->language == LANGUAGE_RUST) {
+		*result = operand;
+		result->is_followed = false;
+		return NULL;
+	}
+	if (present(lowering, &operand) && operand.present) {
+		*result = operand_guard(lowering, operand, operand.present, "it is empty");
+		result->present = NULL;
+		return NULL;
+	}
+	operand = arithmetic_decay(lowering, operand);
+	type = type_resolve(operand.type);
+	if (operand.is_untyped) {
+		*result = operand_untyped(
+			lowering,
+			operand_memory(lowering, type, operand_read(lowering, &operand)).place);
+		return NULL;
+	}
+	if (type->kind != TYPE_POINTER)
+		return operand_error(lowering, pointer.span, &pointer.operand, "is not a pointer");
+	if (type_resolve(type->target)->kind == TYPE_VOID)
+		return error_hint(operand_error(lowering, pointer.span, &pointer.operand,
+						"does not say what it points to"),
+				  "cast it first, as in *(int *)p");
+	*result = operand_target(lowering, &operand);
+	return NULL;
+}
+
+struct error *access_address(struct lowering *lowering, struct term term, struct operand *result)
+{
+	struct expr_builder *builder = lowering->builder;
+	const struct place *place = term.operand.place;
+
+	if (term.operand.bit_size)
+		return error_at(term.span, "a bit field has no address");
+	*result = (struct operand){
+		.type = type_pointer(lowering->arena, lowering->arch, term.operand.type),
+		.place = place->kind == PLACE_MEMORY
+				 ? place_value(builder, place_address(builder, place), 64)
+				 : place_pointer(builder, place),
+	};
+	return NULL;
+}

@@ -1,0 +1,466 @@
+#include "resolve/values/atoms.h"
+
+#include "base/suggest.h"
+#include "resolve/names/abi.h"
+#include "resolve/names/marker_arguments.h"
+
+#define LEFT_BY_TAIL_CALL "the function left through a tail call that cannot be followed"
+
+static struct operand constant(struct lowering *lowering, const struct type *type, uint64_t value)
+{
+	return operand_value(lowering, type, expr_constant(lowering->builder, value));
+}
+
+/* The first of C's types that holds the literal. */
+static const struct type *integer_type(const struct lowering *lowering, const struct syntax *syntax)
+{
+	unsigned least = syntax->long_count == 1 ? lowering->arch->address_size : 4;
+
+	if (syntax->long_count > 1 || syntax->is_time)
+		least = 8;
+	if (least == 4 && !syntax->is_unsigned && syntax->integer <= INT32_MAX)
+		return type_integer(4, true);
+	if (least == 4 && (syntax->is_unsigned || !syntax->is_decimal) &&
+	    syntax->integer <= UINT32_MAX)
+		return type_integer(4, false);
+	return type_integer(8, !syntax->is_unsigned && syntax->integer <= INT64_MAX);
+}
+
+struct operand atom_literal(struct lowering *lowering, const struct syntax *syntax)
+{
+	union {
+		float single;
+		uint32_t single_bits;
+	} narrow = { .single = (float)syntax->real };
+	union {
+		double real;
+		uint64_t bits;
+	} wide = { .real = syntax->real };
+	struct operand operand;
+
+	if (syntax->kind == SYNTAX_FLOAT)
+		return constant(lowering, type_float(syntax->is_float ? 4 : 8),
+				syntax->is_float ? narrow.single_bits : wide.bits);
+	if (syntax->kind == SYNTAX_STRING)
+		return (struct operand){
+			.type = type_array(lowering->arena, type_builtin(lowering->arch, "char"),
+					   syntax->length + 1),
+			.place = place_constant(lowering->builder,
+						(struct bytes){ (const uint8_t *)syntax->name,
+								syntax->length + 1 }),
+			.literal = syntax,
+		};
+	if (syntax->is_character && lowering->arch->char_is_signed)
+		return constant(lowering, type_integer(4, true),
+				(uint64_t)sign_extend(syntax->integer, 8));
+	operand = constant(lowering, integer_type(lowering, syntax), syntax->integer);
+	operand.style = syntax->is_time ? STYLE_DURATION : STYLE_DECIMAL;
+	return operand;
+}
+
+static struct operand return_value(struct lowering *lowering);
+
+static struct operand named_result(struct lowering *lowering, const char *name)
+{
+	struct operand result = return_value(lowering);
+
+	if (result.type->is_tuple)
+		operand_find_member(lowering, &result, name, &result);
+	return result;
+}
+
+struct operand atom_variable(struct lowering *lowering, const struct variable *variable)
+{
+	struct operand operand = { .type = variable->type,
+				   .place = variable->place,
+				   .count = variable->count,
+				   .is_enumerator = variable->kind == VARIABLE_ENUMERATOR };
+
+	if (lowering->moment != MOMENT_SITE && variable->kind == VARIABLE_RESULT)
+		return named_result(lowering, variable->name);
+	lowering->needs_prologue |= variable->needs_prologue && lowering->site.kind == SITE_ENTRY;
+	if (lowering_is_at_exit(lowering) && variable->kind == VARIABLE_PARAMETER)
+		operand.place =
+			place_at_entry(lowering->builder, operand.place, type_size(operand.type));
+	else if (lowering->moment != MOMENT_SITE && variable->kind == VARIABLE_LOCAL)
+		operand.place = place_unavailable(
+			lowering->builder, "a local can be read only at a line of its function");
+	return operand_follow(lowering, operand);
+}
+
+struct operand atom_local(struct lowering *lowering, const char *name)
+{
+	struct name_source *names = lowering_names(lowering);
+	struct operand object, member = { 0 };
+	struct member_path path;
+	struct variable variable;
+	const struct type *type;
+
+	if (!names->find_local)
+		return member;
+	if (names->find_local(names, name, &variable))
+		return atom_variable(lowering, &variable);
+	if (!names->find_local(names, "this", &variable))
+		return member;
+	type = type_resolve(variable.type);
+	if (type->kind != TYPE_POINTER || type_resolve(type->target)->language != LANGUAGE_CXX ||
+	    !type_find_member(type->target, name, &path))
+		return member;
+	object = atom_variable(lowering, &variable);
+	object = operand_target(lowering, &object);
+	operand_find_member(lowering, &object, name, &member);
+	return operand_follow(lowering, member);
+}
+
+/* Words that users expect though no debug info has them. A program's own names come first. */
+static bool find_keyword(struct lowering *lowering, const char *name, struct operand *result)
+{
+	static const char *const nulls[] = { "NULL", "nullptr", "nil", "None", "std::nullopt" };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(nulls); i++) {
+		if (strcmp(name, nulls[i]) == 0) {
+			*result = constant(
+				lowering, type_pointer(lowering->arena, lowering->arch, &type_void),
+				0);
+			result->is_null = true;
+			return true;
+		}
+	}
+	if (strcmp(name, "true") != 0 && strcmp(name, "false") != 0)
+		return false;
+	*result = constant(lowering, type_builtin(lowering->arch, "bool"), name[0] == 't');
+	return true;
+}
+
+static void find_function(struct lowering *lowering, const char *name, struct operand *result)
+{
+	static const struct type function = { .kind = TYPE_FUNCTION, .name = "function" };
+	const struct symbol *symbol = symbols_named(module_symbols(lowering->site.module), name);
+
+	if (symbol && symbol->kind == SYMBOL_FUNCTION)
+		*result = operand_memory(lowering, &function,
+					 expr_address(lowering->builder, symbol->address));
+}
+
+/* To a program it is a macro, so its debug info has no such variable. */
+static bool find_errno(struct lowering *lowering, const char *name, struct operand *result)
+{
+	const struct expr *address;
+
+	if (strcmp(name, "errno") != 0 || lowering->space != SPACE_USER)
+		return false;
+	address = symbol_address(lowering->builder, &lowering->site, name);
+	*result = operand_memory(
+		lowering, type_integer(4, true),
+		address ?: expr_unavailable(lowering->builder, "no glibc is known to keep it"));
+	return true;
+}
+
+struct error *atom_find(struct lowering *lowering, const char *name, struct operand *result)
+{
+	struct name_source *names = lowering_names(lowering);
+	struct variable variable = { 0 };
+
+	*result = atom_local(lowering, name);
+	/* `None` is a common enumerator, but a search of all units for the others would be wasted.
+	 */
+	if (result->type || (strcmp(name, "None") != 0 && find_keyword(lowering, name, result)))
+		return NULL;
+	if (find_errno(lowering, name, result))
+		return NULL;
+	if (names->find_global)
+		TRY(names->find_global(names, name, &variable));
+	if (variable.type)
+		*result = atom_variable(lowering, &variable);
+	else if (!find_keyword(lowering, name, result))
+		find_function(lowering, name, result);
+	return NULL;
+}
+
+struct error *atom_explain(struct lowering *lowering, const struct syntax *syntax)
+{
+	struct name_source *names = lowering_names(lowering);
+	const char *function = lowering->site.function;
+	struct error *error = error_at(syntax->name_span, "no variable '%s'%s%s", syntax->name,
+				       function ? " in " : " here", function ? function : "");
+
+	if (symbol_address(lowering->builder, &lowering->site, syntax->name))
+		error_hint(error, "the symbol of that name is @%s", syntax->name);
+	if (names->explain)
+		names->explain(names, syntax->name, false, error);
+	return error;
+}
+
+static struct abi native_abi(struct lowering *lowering)
+{
+	return (struct abi){ lowering->builder, convention_of(lowering->arch, false),
+			     lowering->space };
+}
+
+static struct operand return_value(struct lowering *lowering)
+{
+	struct name_source *names = lowering_names(lowering);
+	struct abi abi = native_abi(lowering);
+	struct operand operand;
+	struct variable result;
+
+	if (names->result && names->result(names, &result)) {
+		operand = (struct operand){ .type = result.type, .place = result.place };
+	} else {
+		struct signature signature = { .result = type_integer(lowering->arch->address_size,
+								      true) };
+
+		operand = (struct operand){ .type = signature.result,
+					    .place = abi_locate_result(&abi, &signature),
+					    .is_untyped = true };
+	}
+	if (type_resolve(operand.type)->kind == TYPE_VOID)
+		return operand_untyped(lowering, place_unavailable(lowering->builder,
+								   "the function returns nothing"));
+	if (lowering->moment != MOMENT_RETURN)
+		operand.place =
+			place_unavailable(lowering->builder, lowering->moment == MOMENT_TIMEOUT
+								     ? "the call has not returned"
+								     : LEFT_BY_TAIL_CALL);
+	return operand_follow(lowering, operand);
+}
+
+static struct operand duration(struct lowering *lowering)
+{
+	struct expr_builder *builder = lowering->builder;
+	const struct expr *now = expr_context(builder, CONTEXT_TIME);
+	struct operand operand = operand_value(
+		lowering, type_integer(8, true),
+		lowering->moment == MOMENT_TAIL_CALL
+			? expr_unavailable(builder, LEFT_BY_TAIL_CALL)
+			: expr_binary(builder, EXPR_SUBTRACT, now, expr_entry(builder, now)));
+
+	lowering->used_duration = true;
+	operand.style = STYLE_DURATION;
+	return operand;
+}
+
+static struct operand thread_name(struct lowering *lowering)
+{
+	struct expr_builder *builder = lowering->builder;
+	const struct piece halves[] = {
+		{ place_value(builder, expr_context(builder, CONTEXT_COMM_LOW), 64), 64 },
+		{ place_value(builder, expr_context(builder, CONTEXT_COMM_HIGH), 64), 64 },
+	};
+
+	return (struct operand){
+		.type = type_array(lowering->arena, type_builtin(lowering->arch, "char"), 16),
+		.place = place_pieces(builder, halves, ARRAY_LENGTH(halves)),
+	};
+}
+
+static struct operand stack_pointer(struct lowering *lowering)
+{
+	const struct expr *value = expr_register(lowering->builder, lowering->arch->stack_pointer);
+
+	return operand_untyped(lowering, place_value(lowering->builder, value, 64));
+}
+
+static const struct builtin {
+	const char *name;
+	struct operand (*make)(struct lowering *lowering); /* NULL for a plain context */
+	bool needs_call;
+	enum expr_context context;
+	unsigned size;
+} builtins[] = {
+	{ "$retval", return_value, .needs_call = true },
+	{ "$duration", duration, .needs_call = true },
+	{ "$comm", .make = thread_name },
+	{ "$stack", .make = stack_pointer },
+	{ "$pid", .context = CONTEXT_PID, .size = 4 },
+	{ "$tid", .context = CONTEXT_TID, .size = 4 },
+	{ "$cpu", .context = CONTEXT_CPU, .size = 4 },
+	{ "$time", .context = CONTEXT_TIME, .size = 8 },
+};
+
+static bool is_numbered(const char *name, const char *stem, uint64_t *number)
+{
+	size_t length = strlen(stem), digits;
+
+	if (strncmp(name, stem, length) != 0)
+		return false;
+	digits = strspn(name + length, "0123456789");
+	*number = strtoull(name + length, NULL, 10);
+	return digits > 0 && digits < 5 && !name[length + digits];
+}
+
+/* A marker tells only the size of an argument, so one of a word may be a pointer. */
+static struct error *marker_argument(struct lowering *lowering, const struct syntax *syntax,
+				     uint64_t position, struct operand *result)
+{
+	struct variables arguments = { 0 };
+	const struct type *type;
+
+	marker_arguments(lowering->builder, &lowering->site, &arguments);
+	if (position > arguments.count)
+		return error_at(syntax->span, "the marker %s has %zu argument%s",
+				lowering->site.marker->name, arguments.count,
+				arguments.count == 1 ? "" : "s");
+	*result = atom_variable(lowering, &arguments.items[position - 1]);
+	type = result->type;
+	result->is_untyped =
+		type->kind == TYPE_INTEGER && type->size == lowering->arch->address_size;
+	return NULL;
+}
+
+static struct error *argument_by_position(struct lowering *lowering, const struct syntax *syntax,
+					  uint64_t position, struct operand *result)
+{
+	struct expr_builder *builder = lowering->builder;
+	struct abi abi = native_abi(lowering);
+	const struct symbol *symbol =
+		symbols_at(module_symbols(lowering->site.module), lowering->site.address);
+	const struct expr *value;
+
+	if (position == 0)
+		return error_at(syntax->span, "arguments count from $arg1");
+	if (lowering->site.marker)
+		return marker_argument(lowering, syntax, position, result);
+	value = place_read(builder, abi_locate_word(&abi, position - 1),
+			   8 * lowering->arch->address_size, false);
+	if (lowering->site.is_clone || lowering->site.kind == SITE_INLINED_ENTRY)
+		value = expr_unavailable(builder, "a copy of a function has no fixed arguments");
+	else if (symbol && symbol->address != lowering->site.address)
+		value = lowering->site.kind == SITE_ENTRY
+				? expr_unavailable(builder, "the prologue has run; use the name")
+				: expr_entry(builder, value);
+	if (lowering_is_at_exit(lowering))
+		value = expr_entry(builder, value);
+	*result = operand_untyped(lowering, place_value(builder, value, 64));
+	return NULL;
+}
+
+static struct error *explain_builtin(const struct syntax *syntax, const char *name)
+{
+	static const char *const whole_arguments[] = { "$backtrace", "$params", "$vars" };
+	struct suggestions suggestions = { .wanted = name };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(whole_arguments); i++) {
+		if (strcmp(name, whole_arguments[i]) == 0)
+			return error_at(syntax->span, "%s cannot be part of an expression", name);
+		suggestions_offer(&suggestions, whole_arguments[i]);
+	}
+	for (size_t i = 0; i < ARRAY_LENGTH(builtins); i++)
+		suggestions_offer(&suggestions, builtins[i].name);
+	return suggestions_hint(&suggestions, error_at(syntax->span, "no built-in '%s'", name));
+}
+
+struct error *atom_builtin(struct lowering *lowering, const struct syntax *syntax,
+			   struct operand *result)
+{
+	struct expr_builder *builder = lowering->builder;
+	const char *name = arena_format(lowering->arena, "$%s", syntax->name);
+	uint64_t number;
+
+	for (const struct builtin *row = builtins; row < builtins + ARRAY_LENGTH(builtins); row++) {
+		if (strcmp(name, row->name) != 0)
+			continue;
+		if (row->needs_call && lowering->moment == MOMENT_SITE)
+			return error_hint(
+				error_at(syntax->span, "%s exists only at the end of a call", name),
+				"probe FUNCTION%%return, and keep it out of $entry()");
+		*result = row->make ? row->make(lowering)
+				    : operand_value(lowering, type_integer(row->size, true),
+						    expr_context(builder, row->context));
+		return NULL;
+	}
+	if (is_numbered(name, "$arg", &number))
+		return argument_by_position(lowering, syntax, number, result);
+	if (!is_numbered(name, "$stack", &number))
+		return explain_builtin(syntax, name);
+	*result = operand_untyped(
+		lowering,
+		place_memory(builder, lowering->space,
+			     expr_offset(builder, stack_pointer(lowering).place->expr,
+					 (int64_t)number * lowering->arch->address_size)));
+	return NULL;
+}
+
+struct error *atom_register(struct lowering *lowering, const struct syntax *syntax,
+			    struct operand *result)
+{
+	const struct arch *arch = lowering->arch;
+	const struct arch_register *found = arch_register_by_name(arch, syntax->name);
+	struct suggestions suggestions = { .wanted = syntax->name };
+	unsigned size = arch->address_size;
+
+	/* The low halves of x86-64's registers have i386's names. */
+	if (!found && arch == &arch_x86_64 && arch_register_by_name(&arch_i386, syntax->name)) {
+		found = arch_register_by_name(
+			arch, arch_register_by_name(&arch_i386, syntax->name)->tracefs_name);
+		size = 4;
+	}
+	if (found) {
+		*result = operand_untyped(
+			lowering, place_value(lowering->builder,
+					      expr_register(lowering->builder, found->number), 64));
+		result->type = type_integer(size, false);
+		return NULL;
+	}
+	for (size_t i = 0; i < arch->register_count; i++)
+		suggestions_offer(&suggestions, arch->registers[i].name);
+	return suggestions_hint(&suggestions,
+				error_at(syntax->span, "%s has no general register '%s'",
+					 arch->name, syntax->name));
+}
+
+static struct error *explain_symbol(struct lowering *lowering, const struct syntax *syntax)
+{
+	struct suggestions suggestions = { .wanted = syntax->name };
+
+	FOR_EACH(symbol, symbols_all(module_symbols(lowering->site.module)))
+		suggestions_offer(&suggestions, symbol->name);
+	return suggestions_hint(&suggestions,
+				error_at(syntax->span, "no symbol '%s' in %s", syntax->name,
+					 module_path(lowering->site.module)));
+}
+
+struct error *atom_symbol(struct lowering *lowering, const struct syntax *syntax,
+			  struct operand *result)
+{
+	struct module *module = lowering->site.module;
+	const struct symbol *symbol = symbols_named(module_symbols(module), syntax->name);
+	const struct expr *address =
+		symbol_address(lowering->builder, &lowering->site, syntax->name);
+	uint64_t link_address;
+
+	/* tracefs's @+OFFSET counts from the start of the file. */
+	if (syntax->name[0] == '+' &&
+	    object_offset_to_address(module_object(module), strtoull(syntax->name, NULL, 0),
+				     &link_address))
+		address = expr_address(lowering->builder, link_address);
+	if (!address)
+		return explain_symbol(lowering, syntax);
+	*result = operand_untyped(lowering,
+				  place_memory(lowering->builder, lowering->space, address));
+	if (symbol && (symbol->size == 1 || symbol->size == 2 || symbol->size == 4))
+		result->type = type_integer(symbol->size, false);
+	return NULL;
+}
+
+struct error *atom_type(struct lowering *lowering, const struct type_name *name,
+			const struct type **type)
+{
+	struct name_source *names;
+	struct error *error;
+
+	*type = name->tag == TAG_NONE ? type_builtin(lowering->arch, name->name) : NULL;
+	if (!*type) {
+		names = lowering_names(lowering);
+		*type = names->find_type ? names->find_type(names, name->tag, name->name) : NULL;
+		if (!*type) {
+			error = error_at(name->span, "no type '%s'", name->name);
+			if (names->explain)
+				names->explain(names, name->name, true, error);
+			return error;
+		}
+	}
+	for (unsigned i = 0; i < name->pointers; i++)
+		*type = type_pointer(lowering->arena, lowering->arch, *type);
+	return NULL;
+}

@@ -1,0 +1,362 @@
+#include "resolve/values/evaluate.h"
+
+#include "base/memory.h"
+#include "resolve/values/access.h"
+#include "resolve/values/atoms.h"
+#include "resolve/values/presenters.h"
+#include "resolve/values/string_match.h"
+
+typedef struct error *evaluator(struct lowering *lowering, const struct syntax *syntax,
+				struct operand *result);
+
+static struct error *evaluate_literal(struct lowering *lowering, const struct syntax *syntax,
+				      struct operand *result)
+{
+	*result = atom_literal(lowering, syntax);
+	return NULL;
+}
+
+static struct error *evaluate_name(struct lowering *lowering, const struct syntax *syntax,
+				   struct operand *result)
+{
+	TRY(error_locate(atom_find(lowering, syntax->name, result), syntax->span));
+	return result->type ? NULL : atom_explain(lowering, syntax);
+}
+
+struct lowering *lowering_at_entry(struct lowering *lowering)
+{
+	struct site site = lowering->site;
+	struct function_extent extent;
+
+	if (site.kind == SITE_ENTRY && !lowering_is_at_exit(lowering))
+		return lowering;
+	if (lowering->at_entry)
+		return lowering->at_entry;
+	if (site.kind != SITE_ENTRY) {
+		if (lowering_names(lowering)->is_inlined ||
+		    !site_function_extent(lowering->arena, site.module, site.address, &extent))
+			return NULL;
+		site.kind = SITE_ENTRY;
+		site.address = extent.entry;
+		site.line = 0;
+	}
+	lowering->at_entry =
+		lowering_create(lowering->builder, &site, MOMENT_SITE, &lowering->options);
+	return lowering->at_entry;
+}
+
+static struct error *evaluate_entry(struct lowering *lowering, const struct syntax *syntax,
+				    struct operand *result)
+{
+	struct lowering *at_entry = lowering_at_entry(lowering);
+	struct expr_builder *builder = lowering->builder;
+	struct term term;
+
+	TRY(evaluate(at_entry ? at_entry : lowering, syntax->operands[0], &term));
+	*result = term.operand;
+	if (!at_entry)
+		result->place =
+			place_unavailable(builder, "an inlined copy has no entry of its own");
+	else if (at_entry != lowering && result->count)
+		result->place = place_unavailable(builder, "put the whole expression in $entry()");
+	else if (at_entry != lowering)
+		result->place = place_at_entry(builder, result->place,
+					       result->bit_size ? (result->bit_size + 7) / 8
+								: type_size(result->type));
+	return NULL;
+}
+
+static struct error *evaluate_member(struct lowering *lowering, const struct syntax *syntax,
+				     struct operand *result)
+{
+	const struct syntax *left = syntax->operands[0];
+	struct term record = { .span = left->span };
+
+	if (left->kind != SYNTAX_NAME) {
+		TRY(evaluate(lowering, left, &record));
+		return access_member(lowering, record, syntax, result);
+	}
+	TRY(error_locate(atom_find(lowering, left->name, &record.operand), left->span));
+	if (record.operand.type)
+		return access_member(lowering, record, syntax, result);
+	/* Go's `package.variable` is one name. */
+	TRY(atom_find(lowering, arena_format(lowering->arena, "%s.%s", left->name, syntax->name),
+		      result));
+	return result->type ? NULL : atom_explain(lowering, left);
+}
+
+static struct error *evaluate_index(struct lowering *lowering, const struct syntax *syntax,
+				    struct operand *result)
+{
+	struct term array, start, end;
+
+	TRY(evaluate(lowering, syntax->operands[0], &array));
+	TRY(evaluate(lowering, syntax->operands[1], &start));
+	if (syntax->kind == SYNTAX_INDEX)
+		return access_index(lowering, array, start, result);
+	TRY(evaluate(lowering, syntax->operands[2], &end));
+	return access_slice(lowering, array, start, end, result);
+}
+
+static struct error *evaluate_unary(struct lowering *lowering, const struct syntax *syntax,
+				    struct operand *result)
+{
+	struct term term;
+
+	TRY(evaluate(lowering, syntax->operands[0], &term));
+	if (syntax->operation == OPERATION_DEREFERENCE)
+		return access_target(lowering, term, result);
+	if (syntax->operation == OPERATION_ADDRESS_OF)
+		return access_address(lowering, term, result);
+	return arithmetic_unary(lowering, syntax->operation, term, result);
+}
+
+/* Whether `written` is `own`, or `own` qualified by the end of its type's name. */
+static bool names_alternative(const char *written, const struct type *type, const char *own)
+{
+	AUTO_TEXT struct text qualified = { 0 };
+	const char *name = type->name ? type->name : "";
+
+	text_format(&qualified, "::%.*s::%s", (int)strcspn(name, "<"), name, own);
+	return string_ends_with(text_string(&qualified), written) &&
+	       qualified.length > strlen(written) &&
+	       qualified.data[qualified.length - strlen(written) - 1] == ':';
+}
+
+/* Beside an enum, the name of one of its enumerators needs no qualifier and no search. */
+static struct error *evaluate_beside(struct lowering *lowering, const struct syntax *syntax,
+				     const struct operand *other, struct term *term)
+{
+	const struct type *type = type_resolve(present_contents(lowering, *other).type);
+
+	if (syntax->kind != SYNTAX_NAME || type->kind != TYPE_ENUM ||
+	    atom_local(lowering, syntax->name).type)
+		return evaluate(lowering, syntax, term);
+	FOR_EACH(enumerator, &type_body(type)->enumerators) {
+		if (names_alternative(syntax->name, type, enumerator->name)) {
+			*term = (struct term){ operand_value(lowering, type,
+							     expr_constant(lowering->builder,
+									   enumerator->value)),
+					       syntax->span };
+			term->operand.is_enumerator = true;
+			return NULL;
+		}
+	}
+	return evaluate(lowering, syntax, term);
+}
+
+/* For `result == Err`: whether an enum with data holds the variant that `syntax` names. */
+static const struct expr *holds_variant(struct lowering *lowering, const struct operand *operand,
+					const struct syntax *syntax)
+{
+	const struct type *type = type_resolve(operand->type);
+
+	if (syntax->kind != SYNTAX_NAME || !type_is_record(type))
+		return NULL;
+	FOR_EACH(variant, &type_body(type)->variants)
+		if (names_alternative(syntax->name, type, variant->member.name))
+			return operand_holds(lowering, operand, variant);
+	return NULL;
+}
+
+static struct operand equality(struct lowering *lowering, const struct syntax *syntax,
+			       const struct expr *is_equal)
+{
+	if (syntax->operation == OPERATION_NOT_EQUAL)
+		is_equal = expr_binary_constant(lowering->builder, EXPR_EQUAL, is_equal, 0);
+	return arithmetic_flag(lowering, is_equal);
+}
+
+/* An empty optional equals nothing but a null. */
+static void allow_empty(struct lowering *lowering, const struct syntax *syntax,
+			struct operand optional, const struct operand *other,
+			struct operand *result)
+{
+	struct expr_builder *builder = lowering->builder;
+
+	if (!present(lowering, &optional) || !optional.present)
+		return;
+	*result = arithmetic_flag(
+		lowering,
+		expr_conditional(builder, optional.present, operand_read(lowering, result),
+				 expr_constant(builder, other->is_null != (syntax->operation ==
+									   OPERATION_NOT_EQUAL))));
+}
+
+static struct error *compare_string(struct lowering *lowering, const struct syntax *syntax,
+				    struct operand *result)
+{
+	bool is_first = syntax->operands[1]->kind != SYNTAX_STRING;
+	const struct syntax *literal = syntax->operands[!is_first],
+			    *text = syntax->operands[is_first];
+	struct lowering *at_entry = text->kind == SYNTAX_ENTRY ? lowering_at_entry(lowering) : NULL;
+	struct lowering *reader = at_entry ? at_entry : lowering;
+	const struct expr *matches;
+	struct term term;
+
+	if (syntax->operation == OPERATION_GLOB && is_first)
+		return error_at(syntax->operands[1]->span, "a glob must be a string literal");
+	TRY(evaluate(reader, at_entry ? text->operands[0] : text, &term));
+	TRY(string_match(reader, term, literal, syntax->operation == OPERATION_GLOB, &matches));
+	*result = equality(lowering, syntax, matches);
+	allow_empty(reader, syntax, term.operand, &(struct operand){ 0 }, result);
+	if (reader != lowering)
+		result->place = place_at_entry(lowering->builder, result->place, 4);
+	return NULL;
+}
+
+static struct error *evaluate_equality(struct lowering *lowering, const struct syntax *syntax,
+				       struct operand *result)
+{
+	struct operand presented;
+	const struct expr *holds;
+	struct term left, right;
+
+	if (syntax->operation == OPERATION_GLOB || syntax->operands[0]->kind == SYNTAX_STRING ||
+	    syntax->operands[1]->kind == SYNTAX_STRING)
+		return compare_string(lowering, syntax, result);
+	TRY(evaluate(lowering, syntax->operands[0], &left));
+	holds = holds_variant(lowering, &left.operand, syntax->operands[1]);
+	if (!holds) {
+		TRY(evaluate_beside(lowering, syntax->operands[1], &left.operand, &right));
+		presented = left.operand;
+		present(lowering, &presented);
+		if (right.operand.is_null && presented.present)
+			holds = expr_binary_constant(lowering->builder, EXPR_EQUAL,
+						     presented.present, 0);
+		else if (presented.is_checked && !right.operand.is_null)
+			return error_at(
+				syntax->name_span,
+				"a string or a sequence compares only with a string literal");
+	}
+	if (holds) {
+		*result = equality(lowering, syntax, holds);
+		return NULL;
+	}
+	TRY(arithmetic_binary(lowering, syntax, left, right, result));
+	allow_empty(lowering, syntax, left.operand, &right.operand, result);
+	return NULL;
+}
+
+static struct error *evaluate_binary(struct lowering *lowering, const struct syntax *syntax,
+				     struct operand *result)
+{
+	struct term left, right;
+
+	if (syntax->operation == OPERATION_EQUAL || syntax->operation == OPERATION_NOT_EQUAL ||
+	    syntax->operation == OPERATION_GLOB)
+		return evaluate_equality(lowering, syntax, result);
+	TRY(evaluate(lowering, syntax->operands[0], &left));
+	TRY(evaluate_beside(lowering, syntax->operands[1], &left.operand, &right));
+	if (left.operand.literal || right.operand.literal)
+		return error_at(syntax->name_span, "strings compare only by ==, != and ~");
+	return arithmetic_binary(lowering, syntax, left, right, result);
+}
+
+static struct error *evaluate_conditional(struct lowering *lowering, const struct syntax *syntax,
+					  struct operand *result)
+{
+	struct term condition, if_true, if_false;
+	const struct expr *truth;
+
+	TRY(evaluate(lowering, syntax->operands[0], &condition));
+	TRY(arithmetic_truth(lowering, condition, &truth));
+	TRY(evaluate(lowering, syntax->operands[1], &if_true));
+	TRY(evaluate(lowering, syntax->operands[2], &if_false));
+	return arithmetic_choose(lowering, truth, if_true, if_false, result);
+}
+
+static struct error *evaluate_cast(struct lowering *lowering, const struct syntax *syntax,
+				   struct operand *result)
+{
+	const struct type *type;
+	struct term term;
+
+	TRY(atom_type(lowering, syntax->type, &type));
+	TRY(evaluate(lowering, syntax->operands[0], &term));
+	return arithmetic_cast(lowering, term, type, result);
+}
+
+/* A variable hides a type of the same name. */
+static bool names_type(struct lowering *lowering, const struct type_name *name)
+{
+	struct name_source *names;
+
+	if (name->tag != TAG_NONE || name->pointers)
+		return true;
+	names = lowering_names(lowering);
+	return !atom_local(lowering, name->name).type &&
+	       (type_builtin(lowering->arch, name->name) ||
+		(names->find_type && names->find_type(names, TAG_NONE, name->name)));
+}
+
+static struct error *evaluate_ambiguous(struct lowering *lowering, const struct syntax *syntax,
+					struct operand *result)
+{
+	struct term term;
+
+	TRY(evaluate(lowering, syntax->operands[!names_type(lowering, syntax->type)], &term));
+	*result = term.operand;
+	return NULL;
+}
+
+static struct error *evaluate_sizeof(struct lowering *lowering, const struct syntax *syntax,
+				     struct operand *result)
+{
+	struct expr_builder *builder = lowering->builder;
+	struct term term = { .span = syntax->span };
+	const struct expr *size;
+
+	if (syntax->operands[0])
+		TRY(evaluate(lowering, syntax->operands[0], &term));
+	else
+		TRY(atom_type(lowering, syntax->type, &term.operand.type));
+	if (term.operand.count)
+		size = expr_binary_constant(builder, EXPR_MULTIPLY, term.operand.count,
+					    type_size(type_resolve(term.operand.type)->target));
+	else if (type_resolve(term.operand.type)->is_declaration)
+		return operand_error(lowering, term.span, &term.operand, "has no known size");
+	else
+		size = expr_constant(builder, type_size(term.operand.type));
+	*result = operand_value(lowering, type_integer(lowering->arch->address_size, false), size);
+	return NULL;
+}
+
+static struct error *evaluate_fetch(struct lowering *lowering, const struct syntax *syntax,
+				    struct operand *result)
+{
+	const struct type *word = type_integer(lowering->arch->address_size, false);
+	struct operand base;
+	struct term term;
+
+	TRY(evaluate(lowering, syntax->operands[0], &term));
+	TRY(arithmetic_cast(lowering, term, type_pointer(lowering->arena, lowering->arch, word),
+			    &base));
+	*result =
+		operand_untyped(lowering, operand_memory(lowering, word,
+							 expr_offset(lowering->builder,
+								     operand_read(lowering, &base),
+								     (int64_t)syntax->integer))
+						  .place);
+	return NULL;
+}
+
+static evaluator *const evaluators[] = {
+	[SYNTAX_INTEGER] = evaluate_literal, [SYNTAX_FLOAT] = evaluate_literal,
+	[SYNTAX_STRING] = evaluate_literal,  [SYNTAX_NAME] = evaluate_name,
+	[SYNTAX_BUILTIN] = atom_builtin,     [SYNTAX_REGISTER] = atom_register,
+	[SYNTAX_SYMBOL] = atom_symbol,	     [SYNTAX_ENTRY] = evaluate_entry,
+	[SYNTAX_MEMBER] = evaluate_member,   [SYNTAX_INDEX] = evaluate_index,
+	[SYNTAX_SLICE] = evaluate_index,     [SYNTAX_UNARY] = evaluate_unary,
+	[SYNTAX_BINARY] = evaluate_binary,   [SYNTAX_CONDITIONAL] = evaluate_conditional,
+	[SYNTAX_CAST] = evaluate_cast,	     [SYNTAX_SIZEOF] = evaluate_sizeof,
+	[SYNTAX_FETCH] = evaluate_fetch,     [SYNTAX_AMBIGUOUS] = evaluate_ambiguous,
+};
+
+struct error *evaluate(struct lowering *lowering, const struct syntax *syntax, struct term *term)
+{
+	*term = (struct term){ .span = syntax->span };
+	TRY(evaluators[syntax->kind](lowering, syntax, &term->operand));
+	term->operand = operand_follow(lowering, term->operand);
+	return NULL;
+}

@@ -1,0 +1,67 @@
+/* Gives a probe's expressions their meaning at one site: syntax in, trees and captures out. */
+#pragma once
+
+#include "resolve/sites/site.h"
+#include "resolve/values/capture.h"
+
+enum moment {
+	MOMENT_SITE, /* the values as they are at the site */
+	/*
+	 * The site is a function's entry, but the trees will run at its exits. Parameters come
+	 * through EXPR_ENTRY, what they point to is read now, $retval is where the ABI leaves it,
+	 * and $duration is the time less EXPR_ENTRY of the time.
+	 */
+	MOMENT_RETURN,
+	/* The same at a jump out of the function: $retval and $duration are unavailable. */
+	MOMENT_TAIL_CALL,
+	/* Everything is as at the entry, through EXPR_ENTRY and CAPTURE_ENTRY, but $duration. */
+	MOMENT_TIMEOUT,
+};
+
+struct value_options {
+	uint32_t string_limit; /* bytes */
+	uint32_t array_limit;  /* elements */
+	bool raw;	       /* show library types as the structs that they are */
+	bool is_data;	       /* see data_shape() */
+};
+
+struct lowering;
+
+/* Results live in the builder's arena and the module. Debug info is opened only if it is needed. */
+struct lowering *lowering_create(struct expr_builder *builder, const struct site *site,
+				 enum moment moment, const struct value_options *options);
+void lowering_destroy(struct lowering *lowering);
+
+struct named_capture {
+	const char *name;
+	const struct capture *capture;
+};
+
+struct named_captures {
+	VECTOR_OF(struct named_capture);
+};
+
+/*
+ * A name that does not exist, or an operation that its type does not allow, is an error. A name
+ * that has no value here gives an unavailable tree.
+ */
+
+/* Appends one capture, or one for each variable of $params and $vars. */
+MUST_CHECK struct error *lower_argument(struct lowering *lowering,
+					const struct argument_spec *argument,
+					struct named_captures *captures);
+
+/* A tree that is not 0 where the condition holds. */
+MUST_CHECK struct error *lower_condition(struct lowering *lowering, const struct syntax *syntax,
+					 const struct expr **condition);
+
+/* An integer, extended to 64 bits as its shape says. */
+MUST_CHECK struct error *lower_integer(struct lowering *lowering, const struct syntax *syntax,
+				       const struct expr **value, const struct shape **shape);
+
+/*
+ * Whether something lowered so far at a SITE_ENTRY is a parameter that neither the debug info nor
+ * the ABI can find until the prologue has run. The caller then starts again with the site's
+ * address moved to the function's body.
+ */
+bool lowering_needs_prologue(const struct lowering *lowering);

@@ -1,0 +1,113 @@
+/* What lowering works with: a typed place, and the ways to reach into one. */
+#pragma once
+
+#include "resolve/names/name_source.h"
+#include "resolve/values/lower.h"
+
+struct lowering {
+	struct expr_builder *builder;
+	struct arena *arena;
+	const struct arch *arch;
+	enum address_space space;
+	struct site site;
+	enum moment moment;
+	struct value_options options;
+
+	struct name_source *names; /* see lowering_names() */
+	struct lowering *at_entry; /* for $entry(); made on first use */
+	struct table plain_shapes; /* by type */
+	bool needs_prologue;
+	bool used_duration;
+};
+
+/* Opens debug info, so it is called only once a name needs it. */
+struct name_source *lowering_names(struct lowering *lowering);
+
+/* Appends, in the lowering's arena, what $params or $vars stands for. */
+MUST_CHECK struct error *lowering_list_variables(struct lowering *lowering,
+						 const struct argument_spec *argument,
+						 struct variables *variables);
+
+struct operand {
+	const struct type *type;
+	const struct place *place;
+	unsigned bit_size;	      /* 0 unless it is a bit field */
+	const struct expr *count;     /* of an array whose length is known only at run time */
+	const struct expr *present;   /* of an optional: 0 where it is empty */
+	const struct syntax *literal; /* of a string literal */
+	enum shape_style style;
+
+	bool is_untyped;    /* a register, a symbol or a fetch: a format says how much to read */
+	bool is_enumerator; /* C makes it an int, whatever its enum is */
+	bool is_null;	    /* NULL, nil, None: it also equals an empty optional */
+	bool is_text;	    /* a counted string, in which a zero byte is no end */
+	bool is_checked;    /* an array with nothing of its own beyond its count */
+	bool is_owner;	    /* a smart pointer, which is shown as what it points to */
+	bool is_followed;   /* reached through a reference, so that `*` has nothing left to do */
+};
+
+struct operand operand_value(struct lowering *lowering, const struct type *type,
+			     const struct expr *value);
+struct operand operand_memory(struct lowering *lowering, const struct type *type,
+			      const struct expr *address);
+/* An integer as wide as an address, shown in hexadecimal. */
+struct operand operand_untyped(struct lowering *lowering, const struct place *place);
+
+/* The bits of a scalar of at most 8 bytes, extended as its type says. */
+const struct expr *operand_read(struct lowering *lowering, const struct operand *operand);
+
+/* The number of an array's elements; NULL if it is not known. */
+const struct expr *operand_count(struct lowering *lowering, const struct operand *array);
+
+/* What a pointer or a reference points to. */
+struct operand operand_target(struct lowering *lowering, const struct operand *pointer);
+
+/* A `void *` or a plain address as a pointer to bytes; any other operand itself. */
+struct operand operand_as_bytes(struct lowering *lowering, struct operand operand);
+
+/* What a reference refers to; any other operand itself. */
+struct operand operand_follow(struct lowering *lowering, struct operand operand);
+
+/* The operand where `condition` holds; elsewhere it is unavailable, for that reason. */
+struct operand operand_guard(struct lowering *lowering, struct operand operand,
+			     const struct expr *condition, const char *reason);
+
+struct operand operand_member(struct lowering *lowering, const struct operand *record,
+			      const struct member *member);
+bool operand_find_member(struct lowering *lowering, const struct operand *record, const char *name,
+			 struct operand *member);
+
+/* An element of an array, or of the array that a pointer points into. It checks no bounds. */
+struct operand operand_element(struct lowering *lowering, const struct operand *array,
+			       const struct expr *index);
+
+/* Not 0 where an enum with data holds this variant. */
+const struct expr *operand_holds(struct lowering *lowering, const struct operand *operand,
+				 const struct variant *variant);
+
+/* The data of a variant. Where that is one unnamed field, the field itself. */
+struct operand operand_payload(struct lowering *lowering, const struct operand *operand,
+			       const struct variant *variant);
+
+struct operand_field {
+	const char *name;
+	struct operand operand;
+};
+
+struct operand_fields {
+	VECTOR_OF(struct operand_field);
+};
+
+/* Appends a record's members to a heap vector, with those of anonymous members and of bases. */
+void operand_list_fields(struct lowering *lowering, const struct operand *record,
+			 struct operand_fields *fields);
+
+/* Whether the type is a single byte that is a number or a character. */
+bool type_is_byte(const struct type *type);
+
+/* Whether a byte is meant as a character: a `char`, but not an `int8_t`. */
+bool type_is_character(const struct type *type);
+
+/* An error at `span` that quotes it and names the operand's type: "'x' is WHAT". */
+MUST_CHECK struct error *operand_error(struct lowering *lowering, struct span span,
+				       const struct operand *operand, const char *problem);

@@ -1,0 +1,530 @@
+#include "resolve/values/show.h"
+
+#include "resolve/values/presenters.h"
+#include "resolve/values/shapes.h"
+
+enum {
+	/* What one value may cost: room in each event, and reads in the program. */
+	BYTE_BUDGET = 32 * 1024,
+	READ_BUDGET = 320,
+	NESTING_LIMIT = 24,
+	/* Owners and references inside a value can lead on for ever, as in a list. */
+	INDIRECTION_LIMIT = 3,
+};
+
+struct budget {
+	int64_t bytes, reads;
+};
+
+struct show {
+	struct lowering *lowering;
+	struct expr_builder *builder;
+	struct budget left;
+	unsigned depth, indirections;
+	const struct format_spec *format; /* for every integer; NULL by default */
+	enum address_space string_space;
+};
+
+struct captures {
+	VECTOR_OF(const struct capture *);
+};
+
+static const struct capture *show_value(struct show *show, struct operand operand);
+
+const struct capture *capture_new(struct lowering *lowering, struct capture capture)
+{
+	return arena_copy(lowering->arena, &capture, sizeof(capture));
+}
+
+static const struct capture *parent(struct lowering *lowering, struct capture capture,
+				    const struct capture *const *children, size_t count)
+{
+	if (count)
+		capture.children = arena_copy(lowering->arena, children,
+					      count * sizeof(const struct capture *));
+	capture.child_count = count;
+	return capture_new(lowering, capture);
+}
+
+const struct capture *capture_at_entry(struct lowering *lowering, const struct capture *child)
+{
+	struct capture copy = *child;
+
+	if (child->kind != CAPTURE_SCALAR)
+		return parent(lowering, (struct capture){ CAPTURE_ENTRY, .shape = child->shape },
+			      &child, 1);
+	copy.value = expr_entry(lowering->builder, child->value);
+	return capture_new(lowering, copy);
+}
+
+/* A capture that cannot but fail becomes a scalar. */
+static const struct capture *leaf(struct show *show, struct capture capture, uint64_t size)
+{
+	if (capture.count && capture.count->kind == EXPR_UNAVAILABLE)
+		capture.value = capture.count;
+	if (capture.value->kind == EXPR_UNAVAILABLE)
+		capture = (struct capture){ CAPTURE_SCALAR, capture.shape, .value = capture.value };
+	show->left.reads--;
+	show->left.bytes -= (int64_t)size;
+	return capture_new(show->lowering, capture);
+}
+
+static const struct capture *scalar(struct show *show, const struct shape *shape,
+				    const struct expr *value)
+{
+	return leaf(show, (struct capture){ CAPTURE_SCALAR, shape, .value = value }, 8);
+}
+
+static const struct capture *absent(struct show *show, const struct shape *shape,
+				    const char *reason)
+{
+	return scalar(show, shape ? shape : &shape_pointer,
+		      expr_unavailable(show->builder, reason));
+}
+
+static const struct capture *show_plain(struct show *show, const struct shape *shape,
+					const struct place *place)
+{
+	AUTO_VECTOR struct captures words = { 0 };
+
+	if (shape->size <= 8)
+		return scalar(show, shape,
+			      place_read(show->builder, place, 8 * (unsigned)shape->size,
+					 shape->is_signed));
+	if (place->kind == PLACE_MEMORY || place->kind == PLACE_UNAVAILABLE)
+		return leaf(show,
+			    (struct capture){ CAPTURE_MEMORY, shape,
+					      place_address(show->builder, place),
+					      .space = place->space },
+			    shape->size);
+	for (uint64_t done = 0; done < shape->size; done += 8) {
+		unsigned bits = 8 * (unsigned)MIN(shape->size - done, 8);
+		const struct place *word = place_part(show->builder, place, 8 * done, bits);
+
+		VECTOR_PUSH(&words, scalar(show, shape_integer(8, false, STYLE_HEX),
+					   place_read(show->builder, word, bits, false)));
+	}
+	return parent(show->lowering, (struct capture){ CAPTURE_WORDS, .shape = shape },
+		      words.items, words.count);
+}
+
+/* How many bytes of a place outside memory are known without a gap. */
+static uint64_t known_size(const struct place *place)
+{
+	uint64_t bits = place->bit_size;
+
+	for (size_t i = 0; i < place->piece_count && !place_has_gap(place->pieces[i].place); i++)
+		bits += place->pieces[i].bit_size;
+	return bits / 8;
+}
+
+/* Characters that are not in memory: a literal, $comm, or a string that was optimized away. */
+static const struct capture *show_scattered_string(struct show *show, const struct place *place,
+						   const struct expr *count)
+{
+	uint64_t size = known_size(place);
+	const struct expr *last = NULL;
+
+	if (count && count->kind == EXPR_CONSTANT && count->constant <= size)
+		size = count->constant;
+	else if (!count && size > 0)
+		last = place_read(show->builder,
+				  place_part(show->builder, place, 8 * (size - 1), 8), 8, false);
+	else
+		size = 0;
+	if (size == 0 || size > 8ULL * READ_BUDGET ||
+	    (last && (last->kind != EXPR_CONSTANT || last->constant != 0)))
+		return absent(show, &shape_string, "partly " OPTIMIZED_OUT);
+	return show_plain(show,
+			  shape_new(show->lowering, (struct shape){ SHAPE_STRING, .size = size }),
+			  place);
+}
+
+/* Without a count, the string ends at a zero byte. */
+static const struct capture *show_string(struct show *show, const struct place *place,
+					 const struct expr *count)
+{
+	uint32_t limit = show->lowering->options.string_limit;
+
+	if (place->kind != PLACE_MEMORY && place->kind != PLACE_UNAVAILABLE)
+		return show_scattered_string(show, place, count);
+	if (count && count->kind == EXPR_CONSTANT)
+		limit = (uint32_t)MIN(limit, MAX(count->constant, 1));
+	return leaf(show,
+		    (struct capture){ CAPTURE_STRING, &shape_string,
+				      place_address(show->builder, place), count, limit,
+				      .space = place->space },
+		    limit);
+}
+
+static const struct capture *show_string_at(struct show *show, const struct operand *pointer)
+{
+	if (pointer->place->kind == PLACE_POINTER)
+		return show_string(show, pointer->place->target, NULL);
+	return show_string(show,
+			   place_memory(show->builder, show->string_space,
+					operand_read(show->lowering, pointer)),
+			   NULL);
+}
+
+/* A fixed array holds a string up to its first zero byte, and need not have one. */
+static const struct capture *show_characters(struct show *show, const struct operand *array)
+{
+	uint64_t size = type_size(array->type);
+
+	if (array->count || size == 0)
+		return show_string(show, array->place, array->count);
+	if (size > show->lowering->options.string_limit && array->place->kind == PLACE_MEMORY)
+		return show_string(show, array->place, NULL);
+	if (size > BYTE_BUDGET + (uint64_t)show->lowering->options.string_limit)
+		return absent(show, &shape_string, OPTIMIZED_OUT);
+	return show_plain(show,
+			  shape_new(show->lowering, (struct shape){ SHAPE_STRING, .size = size }),
+			  array->place);
+}
+
+static const struct shape *formatted_shape(const struct format_spec *format, uint64_t own_size)
+{
+	unsigned size = format->bits ? format->bits / 8 : (unsigned)own_size;
+
+	return shape_integer(size <= 2	 ? MAX(size, 1)
+			     : size <= 4 ? 4
+					 : 8,
+			     format->kind == FORMAT_SIGNED,
+			     format->kind == FORMAT_HEX ? STYLE_HEX : STYLE_DECIMAL);
+}
+
+/* The shape of plain data under the current format, or NULL. */
+static const struct shape *plain_as_formatted(struct show *show, const struct type *type)
+{
+	const struct shape *shape;
+
+	if (!show->format)
+		return plain_shape(show->lowering, type);
+	shape = formatted_shape(show->format, type_size(type));
+	return type_is_integer(type_resolve(type)) && shape->size == type_size(type) &&
+			       show->format->kind != FORMAT_BIT_FIELD
+		       ? shape
+		       : NULL;
+}
+
+static const struct shape *array_shape(struct show *show, const struct operand *array,
+				       const struct shape *element)
+{
+	return shape_new(show->lowering,
+			 (struct shape){ SHAPE_ARRAY,
+					 type_to_string(show->lowering->arena, array->type),
+					 .element = element });
+}
+
+/* An array inside another value leaves room for what follows it. */
+static struct budget array_share(const struct show *show)
+{
+	int64_t parts = show->depth > 1 ? 3 : 1;
+
+	return (struct budget){ show->left.bytes / parts, show->left.reads / parts };
+}
+
+/* Each element gets the budget that the first one had, so that all have one shape. */
+static const struct capture *show_elements(struct show *show, const struct operand *array,
+					   const struct expr *count, uint64_t limit)
+{
+	AUTO_VECTOR struct captures children = { 0 };
+	struct budget before = show->left, share = array_share(show), cost = { 0 };
+	const struct shape *element = NULL;
+
+	do {
+		const struct expr *index = expr_constant(show->builder, children.count);
+
+		show->left = share;
+		element = (*VECTOR_PUSH(&children, show_value(show, operand_element(show->lowering,
+										    array, index))))
+				  ->shape;
+		cost.bytes += share.bytes - show->left.bytes;
+		cost.reads += MAX(share.reads - show->left.reads, 1);
+	} while (children.count < limit &&
+		 cost.bytes + cost.bytes / (int64_t)children.count <= share.bytes &&
+		 cost.reads + cost.reads / (int64_t)children.count <= share.reads);
+	show->left = (struct budget){ before.bytes - cost.bytes, before.reads - cost.reads };
+	return parent(show->lowering,
+		      (struct capture){ CAPTURE_GROUP, array_shape(show, array, element),
+					.count = count },
+		      children.items, MIN(children.count, limit));
+}
+
+static const struct capture *show_array(struct show *show, const struct operand *array)
+{
+	struct lowering *lowering = show->lowering;
+	const struct type *element_type = type_resolve(array->type)->target;
+	const struct expr *count = operand_count(lowering, array);
+	uint64_t limit = lowering->options.array_limit;
+	const struct shape *element;
+
+	if (!show->format &&
+	    (array->is_text || (type_is_plain_char(element_type) && !array->is_checked)))
+		return show_characters(show, array);
+	/* As in a debugger, an array whose end is not known is its address. */
+	if (!count)
+		return scalar(show, &shape_pointer, place_address(show->builder, array->place));
+	if (count->kind == EXPR_CONSTANT)
+		limit = MIN(limit, count->constant);
+	if (show->indirections > INDIRECTION_LIMIT)
+		limit = 0;
+	element = plain_as_formatted(show, element_type);
+	if (!element && limit == 0)
+		return parent(lowering,
+			      (struct capture){ CAPTURE_GROUP,
+						array_shape(show, array, &shape_pointer),
+						.count = count },
+			      NULL, 0);
+	if (!element || array->place->kind != PLACE_MEMORY ||
+	    (int64_t)element->size > array_share(show).bytes)
+		return show_elements(show, array, count, limit);
+	limit = MAX(MIN(limit, (uint64_t)array_share(show).bytes / element->size), 1);
+	return leaf(show,
+		    (struct capture){ CAPTURE_MEMORY, array_shape(show, array, element),
+				      place_address(show->builder, array->place), count,
+				      (uint32_t)limit, .space = array->place->space },
+		    limit * element->size);
+}
+
+/* A struct or a variant with a member for each field. */
+static const struct capture *show_fields(struct show *show, struct capture capture,
+					 const struct type *type,
+					 const struct operand_fields *fields)
+{
+	struct lowering *lowering = show->lowering;
+	struct shape_member *members =
+		ARENA_ARRAY(lowering->arena, struct shape_member, fields->count);
+	AUTO_VECTOR struct captures children = { 0 };
+
+	FOR_EACH(field, fields) {
+		const struct capture *child = show_value(show, field->operand);
+
+		members[children.count] =
+			(struct shape_member){ field->name, .shape = child->shape };
+		VECTOR_PUSH(&children, child);
+	}
+	capture.shape = plain_shape(lowering, type);
+	if (!capture.shape)
+		capture.shape = shape_new(
+			lowering,
+			(struct shape){
+				capture.kind == CAPTURE_CHOICE ? SHAPE_VARIANT : SHAPE_STRUCT,
+				type_to_string(lowering->arena, type),
+				.style = type_resolve(type)->is_tuple ? STYLE_TUPLE : STYLE_DECIMAL,
+				.count = fields->count, .members = members });
+	return parent(lowering, capture, children.items, children.count);
+}
+
+static const struct capture *show_record(struct show *show, const struct operand *record)
+{
+	struct expr_builder *builder = show->builder;
+	const struct type_body *body = type_body(type_resolve(record->type));
+	AUTO_VECTOR struct operand_fields fields = { 0 };
+	struct capture capture = { .kind = CAPTURE_GROUP };
+
+	if (body->variants.count)
+		capture = (struct capture){
+			CAPTURE_CHOICE, .value = expr_unavailable(builder, "its tag is invalid")
+		};
+	else
+		operand_list_fields(show->lowering, record, &fields);
+	FOR_EACH(variant, &body->variants) {
+		capture.value =
+			expr_conditional(builder, operand_holds(show->lowering, record, variant),
+					 expr_constant(builder, fields.count), capture.value);
+		VECTOR_PUSH(&fields, (struct operand_field){
+					     variant->member.name,
+					     operand_payload(show->lowering, record, variant) });
+	}
+	return show_fields(show, capture, record->type, &fields);
+}
+
+static const struct capture *show_if(struct show *show, const struct expr *is_present,
+				     const struct capture *value)
+{
+	const struct capture *children[] = {
+		capture_new(show->lowering,
+			    (struct capture){ CAPTURE_NULL, .shape = value->shape }),
+		value,
+	};
+
+	return parent(show->lowering,
+		      (struct capture){ CAPTURE_CHOICE, value->shape, .value = is_present },
+		      children, ARRAY_LENGTH(children));
+}
+
+static const struct capture *show_indirect(struct show *show, struct operand pointer)
+{
+	const struct expr *address = operand_read(show->lowering, &pointer);
+	const struct type *target = type_resolve(type_resolve(pointer.type)->target);
+	const struct capture *capture;
+
+	if (show->indirections >= INDIRECTION_LIMIT || target->kind == TYPE_VOID ||
+	    (target->is_declaration && target->kind != TYPE_ARRAY))
+		return scalar(show, &shape_pointer, address);
+	show->indirections++;
+	capture = show_value(show, operand_target(show->lowering, &pointer));
+	show->indirections--;
+	if (!pointer.is_owner || pointer.place->kind == PLACE_POINTER)
+		return capture;
+	return show_if(show, expr_binary_constant(show->builder, EXPR_NOT_EQUAL, address, 0),
+		       capture);
+}
+
+/* A value of another size is converted; memory without a type is read at the format's size. */
+static const struct capture *show_formatted(struct show *show, const struct operand *operand)
+{
+	const struct format_spec *format = show->format;
+	const struct type *type = type_resolve(operand->type);
+	const struct shape *shape = formatted_shape(format, type_size(type));
+	unsigned bits = 8 * (unsigned)shape->size;
+	const struct expr *value = type_is_record(type) || (operand->is_untyped &&
+							    operand->place->kind == PLACE_MEMORY)
+					   ? place_read(show->builder, operand->place, bits, false)
+					   : operand_read(show->lowering, operand);
+
+	if (format->kind == FORMAT_BIT_FIELD)
+		value = expr_bits(show->builder, value, format->field_offset, format->field_width,
+				  false);
+	return scalar(show, shape, expr_extend(show->builder, value, bits, shape->is_signed));
+}
+
+static const struct capture *show_scalar(struct show *show, const struct operand *operand,
+					 const struct shape *shape)
+{
+	const struct expr *value;
+
+	if (shape->size > 8 && !operand->bit_size)
+		return show_plain(show, shape, operand->place);
+	value = operand_read(show->lowering, operand);
+	if (shape->size > 8 || (shape->kind == SHAPE_INTEGER && operand->style != STYLE_DECIMAL))
+		shape = shape_integer((unsigned)MIN(shape->size, 8), shape->is_signed,
+				      operand->style);
+	return scalar(show, shape, value);
+}
+
+static const struct capture *show_by_type(struct show *show, const struct operand *operand)
+{
+	const struct type *type = type_resolve(operand->type);
+	const struct place *place = operand->place;
+	const struct shape *plain =
+		operand->count || show->format ? NULL : plain_shape(show->lowering, operand->type);
+
+	if (show->format && type->kind != TYPE_ARRAY)
+		return show_formatted(show, operand);
+	if (operand->is_owner || type->kind == TYPE_REFERENCE)
+		return show_indirect(show, *operand);
+	if (type_is_string_pointer(type))
+		return show_string_at(show, operand);
+	if (type->kind == TYPE_FUNCTION)
+		return scalar(show, &shape_pointer, place_address(show->builder, place));
+	if (plain && !type_is_record(type) && type->kind != TYPE_ARRAY)
+		return show_scalar(show, operand, plain);
+	if (plain && (int64_t)plain->size <= show->left.bytes &&
+	    (place->kind == PLACE_MEMORY || place->kind == PLACE_UNAVAILABLE))
+		return show_plain(show, plain, place);
+	if (type->kind == TYPE_ARRAY)
+		return show_array(show, operand);
+	if (type->is_declaration)
+		return absent(show, NULL, "the debug info only declares its type");
+	if (type_is_record(type))
+		return show_record(show, operand);
+	return absent(show, NULL,
+		      type->kind == TYPE_VOID ? "its type is void" : "its type is not supported");
+}
+
+static const struct capture *show_presented(struct show *show, struct operand operand)
+{
+	const struct expr *is_present = operand.present;
+	const struct capture *capture;
+
+	if (is_present) {
+		operand.present = NULL;
+		return show_if(show, is_present, show_value(show, operand));
+	}
+	if (!present(show->lowering, &operand))
+		return show_by_type(show, &operand);
+	show->indirections += operand.count && !operand.is_text;
+	capture = show_value(show, operand);
+	show->indirections -= operand.count && !operand.is_text;
+	return capture;
+}
+
+static const struct capture *show_value(struct show *show, struct operand operand)
+{
+	const struct capture *capture;
+
+	if (show->left.bytes <= 0 || show->left.reads <= 0 || show->depth == NESTING_LIMIT)
+		return absent(show, plain_shape(show->lowering, operand.type),
+			      "beyond the size limit of one value; ask for it by name");
+	show->depth++;
+	capture = show_presented(show, operand);
+	show->depth--;
+	/* One reason for the whole is clearer than the same one for each member. */
+	if (operand.place->kind == PLACE_UNAVAILABLE && !operand.present &&
+	    capture->kind != CAPTURE_SCALAR)
+		return scalar(show, capture->shape, operand.place->expr);
+	return capture;
+}
+
+static struct error *show_as_string(struct show *show, struct operand operand, struct span span,
+				    const struct capture **capture)
+{
+	const struct type *type;
+
+	operand = present_contents(show->lowering, operand);
+	type = type_resolve(operand.type);
+	if (type->kind == TYPE_ARRAY && type_is_byte(type->target))
+		*capture = show_characters(show, &operand);
+	else if (operand.place->kind == PLACE_MEMORY && (operand.is_untyped || type_is_byte(type)))
+		*capture = show_string(show, operand.place, NULL);
+	else if (type->kind == TYPE_POINTER || (type->kind == TYPE_INTEGER && type->size >= 4))
+		*capture = show_string_at(show, &operand);
+	else
+		return operand_error(show->lowering, span, &operand, "is not a string");
+	return NULL;
+}
+
+/* As in perf, @user speaks of the last read: that of a string, or else of the value itself. */
+static void read_from_user(struct show *show, struct operand *operand, bool as_string)
+{
+	const struct type *type = type_resolve(operand->type);
+	bool points_to_string = type_is_string_pointer(type) ||
+				(as_string && type->kind != TYPE_ARRAY && !operand->is_untyped);
+
+	show->string_space = SPACE_USER;
+	if (operand->place->kind == PLACE_MEMORY && !points_to_string) {
+		struct place *place =
+			arena_copy(show->lowering->arena, operand->place, sizeof(*place));
+
+		place->space = SPACE_USER;
+		operand->place = place;
+	}
+}
+
+struct error *show_operand(struct lowering *lowering, struct operand operand,
+			   const struct argument_spec *argument, const struct capture **capture)
+{
+	struct show show = { .lowering = lowering,
+			     .builder = lowering->builder,
+			     .left = { BYTE_BUDGET, READ_BUDGET },
+			     .string_space = lowering->space };
+	enum format_kind format = argument ? argument->format.kind : FORMAT_DEFAULT;
+
+	if (argument && argument->user)
+		read_from_user(&show, &operand, format == FORMAT_STRING);
+	if (format == FORMAT_STRING)
+		return show_as_string(&show, operand, argument->expression->span, capture);
+	if (format != FORMAT_DEFAULT) {
+		const struct type *type = type_resolve(present_contents(lowering, operand).type);
+
+		if (!argument->format.bits && type->kind != TYPE_ARRAY && type_size(type) > 8)
+			return operand_error(lowering, argument->expression->span, &operand,
+					     "is too large for this format");
+		show.format = &argument->format;
+	}
+	*capture = show_value(&show, operand);
+	return NULL;
+}
