@@ -38,6 +38,7 @@ stress:
 SANITIZED := CC="$(if $(shell command -v ccache),ccache )clang" BUILD=build-sanitized \
 	MESON_OPTIONS="-Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dfuzzers=true"
 test-sanitized fuzz: export UBSAN_OPTIONS := halt_on_error=1:abort_on_error=1:print_stacktrace=1
+test-sanitized fuzz: export LSAN_OPTIONS := suppressions=$(CURDIR)/tests/leaks.txt:print_suppressions=0
 test-sanitized fuzz: export ASAN_OPTIONS := abort_on_error=1
 
 test-sanitized:

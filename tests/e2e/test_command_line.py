@@ -97,11 +97,6 @@ class Ends(harness.TestCase):
         result = harness.dwarftap("funcs", "-x", harness.build(ORDERS), "-o", "/dev/full", status=1)
         self.assertIn("No space left", result.stderr)
 
-    def test_a_command_inherits_the_signals_that_it_would_have(self):
-        show = ["grep", "^Sig[IB]", "/proc/self/status"]
-        traced = harness.trace("libc!exit", command=[harness.private_copy("/bin/grep"), *show[1:]])
-        self.assertEqual(traced.process.stdout, subprocess.check_output(show, text=True))
-
 
 class ProbeFiles(harness.TestCase):
     def test_a_file_from_windows(self):

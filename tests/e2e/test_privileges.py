@@ -86,7 +86,7 @@ class Unprivileged(harness.TestCase):
                     "-I",
                     "-S",
                     "-c",
-                    "import os; os.getuid(); print(os.getresuid(), os.getgroups(), os.environ['HOME'])",
+                    "from os import *; getuid(); print(getresuid(), getgroups(), environ['HOME'])",
                 ],
             )
             self.assertEqual(

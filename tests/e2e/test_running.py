@@ -62,7 +62,7 @@ class Basics(harness.TestCase):
             command=[self.machine.build("running/behave.c"), "edge"],
         )
         (values,) = output.values
-        near = b"1234567\0"[-4 if self.machine.architecture == "i386" else 0 :]
+        near = b"567\0" if self.machine.architecture == "i386" else b"1234567\0"
         self.assertEqual(values["pair->near"], int.from_bytes(near, "little"))
         self.assertUnavailable(values["pair->far"], "unreadable address")
         self.assertEqual(values["text"], "1234567")
@@ -89,6 +89,7 @@ class Command(harness.TestCase):
     def test_it_inherits_what_it_would_untraced(self):
         def prepare():
             signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            signal.signal(signal.SIGPIPE, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
 
         for options in ({}, {"preexec_fn": prepare}):

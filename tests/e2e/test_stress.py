@@ -1,6 +1,6 @@
 """
-Many threads, events and attaches at once. With DWARFTAP_STRESS=full, as `make stress` sets it, there
-are ten million events and a thousand attaches.
+Many threads, events and attaches at once. With DWARFTAP_STRESS=full, as `make stress` sets it,
+there are ten million events and a thousand attaches.
 """
 
 import json

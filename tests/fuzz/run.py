@@ -1,6 +1,5 @@
 """run.py BUILD [SECONDS]: fuzzes each target from our own seeds, briefly or for that long."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,6 @@ import harness  # noqa: E402
 import perf_data  # noqa: E402
 
 BRIEFLY = ["-seed=1", "-runs=2000", "-use_cmp=0", "-reload=0"]
-LEAKS = Path(__file__).with_name("leaks.txt")
 PROBES = [
     'slow=libc!handle%return req->path n=size:u32 $retval if $duration > 20ms && s ~ "a*"',
     "parser.c:212 (tok->kind + 1) buf[0:len] *(struct node *)p sizeof(int) +8(%di):b4@2/32",
@@ -89,7 +87,6 @@ def fuzz(program, seconds):
             f"-artifact_prefix={program}-",
             corpus,
         ],
-        env={**os.environ, "LSAN_OPTIONS": f"suppressions={LEAKS}:print_suppressions=0"},
         stderr=subprocess.PIPE,
         text=True,
         errors="replace",
