@@ -31,17 +31,19 @@ static void add_fixed_maps(struct generator *generator)
 				   .entries = MAX(generator->compilation->blueprint->id_count, 1) },
 		/* Calls that never return are the least recently used, and so make way for others.
 		 */
-		[MAP_CALLS] = { "calls", BPF_MAP_TYPE_LRU_HASH, sizeof(struct call_key), WORD },
+		[MAP_CALLS] = { "calls", BPF_MAP_TYPE_LRU_HASH, sizeof(struct call_key),
+				.value_size = WORD },
 		[MAP_WINDOWS] = { "windows", BPF_MAP_TYPE_LRU_HASH, WORD,
 				  sizeof(struct window_state),
 				  .entries = generator->compilation->blueprint->window
 						     ? WINDOW_LIMIT
 						     : 0 },
-		[MAP_OPENINGS] = { "openings", BPF_MAP_TYPE_LRU_HASH, sizeof(struct window_key) },
-		[MAP_SCRATCH] = { "scratch", BPF_MAP_TYPE_HASH, 2 * WORD, WORD },
+		[MAP_OPENINGS] = { "openings", BPF_MAP_TYPE_LRU_HASH,
+				   .key_size = sizeof(struct window_key) },
+		[MAP_SCRATCH] = { "scratch", BPF_MAP_TYPE_HASH, 2 * WORD, .value_size = WORD },
 		[MAP_CONSTANTS] = { "constants", BPF_MAP_TYPE_ARRAY, sizeof(uint32_t),
 				    .entries = 1 },
-		[MAP_HITS] = { "hits", BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(uint32_t) },
+		[MAP_HITS] = { "hits", BPF_MAP_TYPE_PERCPU_ARRAY, .key_size = sizeof(uint32_t) },
 		[MAP_TARGETS] = { "targets", BPF_MAP_TYPE_HASH, sizeof(uint32_t), 1,
 				  .flags = BPF_F_NO_PREALLOC },
 	};

@@ -50,5 +50,5 @@ MUST_CHECK struct error *live_run(struct live *live, struct sink *sink);
 /* Waits for a command that was started, and gives its exit status as a shell would. Else 0. */
 int live_wait(struct live *live);
 
-/* Frees *live unless it is NULL. A command that has not started never will. */
-void live_destroy(struct live **live);
+/* Frees *owner unless it is NULL. A command that has not started never will. */
+void live_destroy(struct live **owner);

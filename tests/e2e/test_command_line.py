@@ -5,7 +5,6 @@ import os
 import pty
 import re
 import signal
-import subprocess
 
 import harness
 

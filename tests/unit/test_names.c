@@ -78,7 +78,7 @@ TEST(bytes_are_found_at_every_offset)
 
 	for (size_t at = 0; at + 4 <= sizeof(haystack); at++) {
 		memset(haystack, 'a', sizeof(haystack));
-		memcpy(haystack + at, "aabc", 4);
+		memcpy(haystack + at, (char[]){ 'a', 'a', 'b', 'c' }, 4);
 		assert_ptr_equal(
 			bytes_find((struct bytes){ haystack, sizeof(haystack) }, "aabc", 4),
 			haystack + at);

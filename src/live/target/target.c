@@ -252,6 +252,8 @@ static struct error *add_command(struct target *target)
 	struct module *module;
 	struct object *object;
 
+	if (target->options.user)
+		TRY(account_find(&target->arena, target->options.user, &target->account));
 	TRY(program_find(&target->arena, target->options.command[0], &target->program));
 	TRY(add_program(target, target->program));
 	target->finder.may_be_wrapper = !wrapped.name;
