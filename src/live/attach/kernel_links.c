@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "live/kernel/kprobe_misses.h"
+#include "live/kernel/privileges.h"
 #include "module/kernel_image.h"
 
 static int link_hook(int program, const struct attachment *attachment)

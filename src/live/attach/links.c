@@ -4,11 +4,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "live/kernel/privileges.h"
+#include "live/kernel/system_calls.h"
 #include "live/target/process.h"
 
 enum {
@@ -66,12 +67,11 @@ int perf_event_link(const char *source, struct perf_event_attr attributes, int32
 			return -ENOSYS;
 		attributes.type = (uint32_t)strtoul(text_string(&type), NULL, 10);
 	}
-	attributes.size = sizeof(attributes);
 	/* An event for everyone has to name a CPU, but its program runs on all of them. */
-	event = (int)syscall(SYS_perf_event_open, &attributes, pid == LINKS_EVERYONE ? -1 : pid,
-			     pid == LINKS_EVERYONE ? 0 : -1, -1, PERF_FLAG_FD_CLOEXEC);
+	event = pid == LINKS_EVERYONE ? perf_event_create(attributes, -1, 0)
+				      : perf_event_create(attributes, pid, -1);
 	if (event < 0 || program < 0)
-		return event < 0 ? -errno : event;
+		return event;
 	link = bpf_link_create(program, event, BPF_PERF_EVENT, &options);
 	close(event);
 	return link;

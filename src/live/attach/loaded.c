@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "bpfgen/link.h"
+#include "live/kernel/privileges.h"
+#include "live/kernel/system_calls.h"
 
 enum {
 	VERIFIER_LOG_SIZE = 16 << 20,
@@ -56,7 +58,7 @@ static int load_with(const struct program *program, const struct annotated_code 
 		options->line_info_cnt = (uint32_t)linked->lines.count;
 		options->line_info_rec_size = sizeof(struct bpf_line_info);
 	}
-	return bpf_prog_load(type_of(program), "dwarftap", file ? file->license : "Dual MIT/GPL",
+	return bpf_prog_load(type_of(program), "dwarftap", file ? file->license : PROGRAM_LICENSE,
 			     linked->instructions.items, linked->instructions.count, options);
 }
 

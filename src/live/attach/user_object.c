@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "live/kernel/features.h"
+#include "live/kernel/privileges.h"
+#include "live/kernel/system_calls.h"
 #include "resolve/values/shapes.h"
 
 enum {
@@ -115,7 +116,7 @@ static struct error *open_and_load(struct user_object *user, struct arena *arena
 	if (!user->object)
 		return refused(user, "is damaged, or is no object that libbpf can read");
 	/* A program that names no license has that of the code around it. */
-	user->file.license = image_license(&user->arena, &user->image) ?: "Dual MIT/GPL";
+	user->file.license = image_license(&user->arena, &user->image) ?: PROGRAM_LICENSE;
 	TRY(add_handlers(user, arena, specs));
 	user_maps_prepare(user->object);
 	btf = bpf_object__btf(user->object);

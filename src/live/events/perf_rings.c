@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "live/kernel/system_calls.h"
 #include "live/target/process.h"
 
 struct perf_ring {
@@ -26,7 +26,6 @@ static void complete_event(struct perf_rings *rings)
 {
 	struct perf_event_attr *event = &rings->event;
 
-	event->size = sizeof(*event);
 	event->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
 	event->sample_id_all = event->inherit = event->use_clockid = true;
 	event->clockid = CLOCK_MONOTONIC;
@@ -54,13 +53,12 @@ static struct error *join_ring(struct perf_rings *rings, struct perf_ring *ring,
 static struct error *add_thread(struct perf_rings *rings, int32_t tid)
 {
 	for (size_t cpu = 0; cpu < rings->rings.count; cpu++) {
-		int descriptor = (int)syscall(SYS_perf_event_open, &rings->event, tid, (int)cpu, -1,
-					      PERF_FLAG_FD_CLOEXEC);
+		int descriptor = perf_event_create(rings->event, tid, (int)cpu);
 
-		if (descriptor < 0 && (errno == ESRCH || errno == ENODEV))
+		if (descriptor == -ESRCH || descriptor == -ENODEV)
 			continue;
 		if (descriptor < 0)
-			return error_system(errno, "cannot open a perf event");
+			return error_system(-descriptor, "cannot open a perf event");
 		VECTOR_PUSH(&rings->descriptors, descriptor);
 		TRY(join_ring(rings, &rings->rings.items[cpu], descriptor));
 	}

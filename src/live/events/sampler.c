@@ -1,13 +1,13 @@
 #include "live/events/sampler.h"
 
-#include <bpf/bpf.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "live/events/perf_rings.h"
+#include "live/kernel/privileges.h"
+#include "live/kernel/system_calls.h"
 #include "live/target/process.h"
 #include "perfdata/sample_stack.h"
 #include "perfdata/threads.h"
@@ -118,11 +118,10 @@ struct error *sampler_filter(struct sampler *sampler, struct instructions *filte
 	if (!filter->count)
 		return NULL;
 	instructions_bind_maps(filter, loaded->maps.items);
-	program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "dwarftap", "Dual MIT/GPL", filter->items,
-				filter->count, NULL);
+	program = program_load_plain(BPF_PROG_TYPE_PERF_EVENT, filter->items, filter->count);
 	if (program < 0)
 		return explain_privilege(
-			error_system(errno, "the kernel refused the windows' filter"));
+			error_system(-program, "the kernel refused the windows' filter"));
 	return error_context(perf_rings_control(&sampler->rings, PERF_EVENT_IOC_SET_BPF, program),
 			     "keeping samples within windows");
 }

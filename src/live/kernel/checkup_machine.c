@@ -3,12 +3,12 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/perf_event.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "live/kernel/features.h"
+#include "live/kernel/privileges.h"
+#include "live/kernel/system_calls.h"
 #include "live/kernel/tracefs.h"
 
 struct machine_facts {
@@ -73,10 +73,9 @@ static enum finding_state may_sample(UNUSED const struct machine_facts *facts,
 				     UNUSED const char *path)
 {
 	struct perf_event_attr clock = { .type = PERF_TYPE_SOFTWARE,
-					 .size = sizeof(clock),
+
 					 .disabled = 1 };
-	AUTO_CLOSE int event =
-		(int)syscall(SYS_perf_event_open, &clock, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	AUTO_CLOSE int event = perf_event_create(clock, 0, -1);
 
 	return present_if(event >= 0);
 }
@@ -131,7 +130,7 @@ static const struct check {
 	{ "kernel", "kprobes", file_exists, "/sys/bus/event_source/devices/kprobe",
 	  "kernel functions cannot be probed; tracepoints can",
 	  "use a kernel built with CONFIG_KPROBE_EVENTS" },
-	{ "kernel", "BTF", file_exists, "/sys/kernel/btf/vmlinux",
+	{ "kernel", "BTF", file_exists, KERNEL_BTF_PATH,
 	  "thread-local variables are unavailable, and kernel probes need -k VMLINUX for any name",
 	  "use a kernel built with CONFIG_DEBUG_INFO_BTF" },
 	{ "kernel", "no lockdown", is_not_locked_down, "/sys/kernel/security/lockdown",

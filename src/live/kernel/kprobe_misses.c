@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/file.h"
+#include "live/kernel/system_calls.h"
 
 enum {
 	WORD = sizeof(uint64_t)
@@ -38,8 +39,8 @@ static int load_reader(void)
 	asm_alu(&code, BPF_RSH, R0, R1);
 	VECTOR_PUSH(&code.instructions, (struct bpf_insn){ .code = BPF_JMP | BPF_EXIT });
 	assembler_finish(&code);
-	return bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "dwarftap", "Dual MIT/GPL",
-			     code.instructions.items, code.instructions.count, NULL);
+	return program_load_plain(BPF_PROG_TYPE_RAW_TRACEPOINT, code.instructions.items,
+				  code.instructions.count);
 }
 
 static uint64_t read_word(struct walk *walk, uint64_t address)

@@ -1,11 +1,10 @@
 #include "live/target/lookout.h"
 
 #include <inttypes.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "live/attach/background.h"
+#include "live/kernel/system_calls.h"
 #include "live/target/library_search.h"
 #include "live/target/process.h"
 
@@ -18,7 +17,6 @@ enum {
 
 static const struct perf_event_attr no_samples = {
 	.type = PERF_TYPE_SOFTWARE,
-	.size = sizeof(no_samples),
 	.config = PERF_COUNT_SW_DUMMY,
 	.exclude_kernel = true,
 	.exclude_hv = true,
@@ -28,8 +26,7 @@ static const struct perf_event_attr no_samples = {
 /* The machine's first event on a thread waits for a grace period. Any within a second do not. */
 static void *open_first_event(UNUSED void *argument)
 {
-	struct perf_event_attr attributes = no_samples;
-	int event = (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	int event = perf_event_create(no_samples, 0, -1);
 
 	descriptor_close(&event);
 	return NULL;

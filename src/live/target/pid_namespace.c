@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "live/kernel/system_calls.h"
 
 #define FIRST_NAMESPACE_INODE UINT64_C(0xeffffffc)
 
@@ -22,8 +23,8 @@ static bool read_own_pid(uint32_t pid_offset, uint32_t offset, uint64_t *value)
 	AUTO_CLOSE int program = -1;
 
 	assemble_namespace_query(&code, pid_offset, offset);
-	program = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "Dual MIT/GPL",
-				code.instructions.items, code.instructions.count, NULL);
+	program = program_load_plain(BPF_PROG_TYPE_RAW_TRACEPOINT, code.instructions.items,
+				     code.instructions.count);
 	if (program < 0 || bpf_prog_test_run_opts(program, &run) < 0)
 		return false;
 	*value = run.retval;
