@@ -19,6 +19,8 @@ sources += files(
   'plans/hooks.c',
   'plans/planner.c',
   'plans/print.c',
+  'plans/search.c',
+  'plans/specs.c',
   'sites/body.c',
   'sites/catalog.c',
   'sites/entries.c',

@@ -45,11 +45,11 @@ static const struct expr *judge(struct lowered *lowered, struct error *error)
 	return unavailable;
 }
 
-static const struct capture *scalar(struct arena *arena, const struct expr *value,
-				    const struct shape *shape)
+const struct capture *planner_scalar(struct planner *planner, const struct expr *value,
+				     const struct shape *shape)
 {
-	return ARENA_MAKE(arena, struct capture, .kind = CAPTURE_SCALAR, .value = value,
-			  .shape = shape ? shape : shape_integer(8, true, STYLE_DECIMAL));
+	return ARENA_MAKE(planner->arena, struct capture, .kind = CAPTURE_SCALAR, .value = value,
+			  .shape = shape ?: shape_integer(8, true, STYLE_DECIMAL));
 }
 
 /* An argument that the user did not ask for is left out where it makes no sense. */
@@ -63,8 +63,9 @@ static struct named_captures lower_arguments(struct lowered *lowered,
 		ARENA_PUSH(arena, &captures,
 			   (struct named_capture){
 				   "$duration",
-				   scalar(arena, expr_constant(&lowered->planner->builder, 0),
-					  shape_integer(8, false, STYLE_DURATION)) });
+				   planner_scalar(lowered->planner,
+						  expr_constant(&lowered->planner->builder, 0),
+						  shape_integer(8, false, STYLE_DURATION)) });
 
 	FOR_EACH(argument, arguments) {
 		const struct expr *failure =
@@ -72,8 +73,9 @@ static struct named_captures lower_arguments(struct lowered *lowered,
 
 		if (failure && lowered->request->verdicts && argument->kind == ARGUMENT_EXPRESSION)
 			ARENA_PUSH(arena, &captures,
-				   (struct named_capture){ argument->key,
-							   scalar(arena, failure, NULL) });
+				   (struct named_capture){
+					   argument->key,
+					   planner_scalar(lowered->planner, failure, NULL) });
 	}
 	return captures;
 }
@@ -157,8 +159,8 @@ static void lower_aggregate(struct lowered *lowered, struct plan *plan)
 			failure = judge(lowered, lower_integer(lowered->lowering,
 							       action->expression, &value, &shape));
 		ARENA_PUSH(planner->arena, &plan->operands,
-			   failure ? scalar(planner->arena, failure, NULL)
-				   : scalar(planner->arena, value, shape));
+			   failure ? planner_scalar(planner, failure, NULL)
+				   : planner_scalar(planner, value, shape));
 	}
 }
 

@@ -43,11 +43,6 @@ void planner_free_functions(struct planner *planner)
 	table_free(&planner->functions);
 }
 
-bool function_contains(const struct function *function, uint64_t address)
-{
-	return ranges_contain(&function->extent.ranges, address);
-}
-
 /*
  * A goroutine's stack moves when it grows, but a frame keeps its distance from the top. That, under
  * the goroutine's own address, names the frame: descriptors lie at least 256 bytes apart, which

@@ -6,13 +6,6 @@ enum {
 	TIMEOUT_LOOK_INTERVAL = 10000000
 };
 
-static const struct capture *scalar(struct planner *planner, const struct expr *value,
-				    const struct shape *shape)
-{
-	return ARENA_MAKE(planner->arena, struct capture, .kind = CAPTURE_SCALAR, .value = value,
-			  .shape = shape);
-}
-
 /* A number as itself, and a string or an array as its address. NULL for anything else. */
 static const struct expr *word_of(struct expr_builder *builder, const struct capture *capture)
 {
@@ -67,7 +60,7 @@ struct error *plan_add_inputs(struct planner *planner, struct plan *plan,
 			error = error ?: not_a_word(spec, argument->name);
 		}
 		ARENA_PUSH(planner->arena, &plan->inputs,
-			   scalar(planner, word, shape_integer(8, false, STYLE_HEX)));
+			   planner_scalar(planner, word, shape_integer(8, false, STYLE_HEX)));
 	}
 	return error;
 }
@@ -152,7 +145,7 @@ static struct error *plan_window_end(struct planner *planner, const struct plan 
 		planner, (struct schema){ SCHEMA_RETURN, plan.probe->name, plan.probe->name,
 					  &(struct field){ "$duration", duration_shape() }, 1 });
 	ARENA_PUSH(planner->arena, &plan.arguments,
-		   scalar(planner, expr_constant(&planner->builder, 0), duration_shape()));
+		   planner_scalar(planner, expr_constant(&planner->builder, 0), duration_shape()));
 	serve(planner, hit->services, service,
 	      (struct step){ .kind = STEP_RUN, .plan = planner_add_plan(planner, &plan) });
 	return NULL;
@@ -176,11 +169,13 @@ static struct call *plan_timeout(struct planner *planner, const struct plan *hit
 	plan->schema = schema_of(planner, (struct schema){ SCHEMA_TIMEOUT, probe->name,
 							   hit->probe->name, fields, 2 });
 	ARENA_PUSH(planner->arena, &plan->arguments,
-		   scalar(planner, expr_entry(builder, parameter(planner, 0)), fields[0].shape));
-	ARENA_PUSH(planner->arena, &plan->arguments,
-		   scalar(planner,
-			  expr_binary(builder, EXPR_SUBTRACT, now, expr_entry(builder, now)),
-			  fields[1].shape));
+		   planner_scalar(planner, expr_entry(builder, parameter(planner, 0)),
+				  fields[0].shape));
+	ARENA_PUSH(
+		planner->arena, &plan->arguments,
+		planner_scalar(planner,
+			       expr_binary(builder, EXPR_SUBTRACT, now, expr_entry(builder, now)),
+			       fields[1].shape));
 	plan_bind_call(planner, plan, call);
 	call->timeout_plan = plan;
 	call->timeout = TIMEOUT_LOOK_INTERVAL;

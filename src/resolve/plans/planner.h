@@ -26,7 +26,23 @@ struct probe *planner_add_probe(struct planner *planner, const char *name,
 struct plan *planner_add_plan(struct planner *planner, const struct plan *plan);
 struct call *planner_add_call(struct planner *planner, struct probe *probe);
 
+/* specs.c */
+
+/* Finds the spec's sites, and adds its probes, plans and steps. */
+MUST_CHECK struct error *planner_add_spec(struct planner *planner, const struct probe_spec *spec,
+					  enum window_role role);
+
+/* search.c */
+
+/* Appends the point's sites. Finding none is an error, which says why. */
+MUST_CHECK struct error *planner_find_sites(struct planner *planner, const struct point_spec *point,
+					    struct sites *sites);
+
 /* fields.c */
+
+/* With no shape, it is a signed integer of 64 bits. */
+const struct capture *planner_scalar(struct planner *planner, const struct expr *value,
+				     const struct shape *shape);
 
 /*
  * An expression may make sense at only some of a probe's sites, and is unavailable at the others.
@@ -81,8 +97,6 @@ struct function {
 const struct function *planner_function_at(struct planner *planner, struct module *module,
 					   uint64_t address);
 void planner_free_functions(struct planner *planner);
-
-bool function_contains(const struct function *function, uint64_t address);
 
 /* What tells a call of `function` from others, at an instruction of it. */
 const struct expr *function_frame_at(struct planner *planner, const struct function *function,

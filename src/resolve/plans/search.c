@@ -1,0 +1,58 @@
+/* Looks for a point in the modules that the finder offers. */
+#include "resolve/plans/planner.h"
+
+static bool has_site_in(const struct sites *sites, const struct module *module)
+{
+	FOR_EACH(site, sites)
+		if (site->module == module)
+			return true;
+	return false;
+}
+
+static struct error *find_sites(struct planner *planner, const struct point_spec *point,
+				struct sites *sites)
+{
+	struct site_options options = planner->options->sites;
+	struct module_lists lists = { 0 };
+	struct error *error;
+
+	options.no_inlines |= point->no_inlines;
+	TRY(planner->finder->find(planner->finder, point, &lists));
+	FOR_EACH(list, &lists) {
+		FOR_EACH(module, list) {
+			if (!has_site_in(sites, *module))
+				TRY(sites_find(planner->arena, *module, point, &options, sites));
+			if (has_site_in(sites, *module))
+				break;
+		}
+	}
+	if (sites->count)
+		return NULL;
+	error = sites_explain_none(lists.items[0].items, lists.items[0].count, point);
+	if (planner->finder->may_be_wrapper && !point->module &&
+	    !module_debuginfo(lists.items[0].items[0]))
+		error_hint(error,
+			   "if the command only starts your program, name that with -x FILE");
+	return error;
+}
+
+/* As in perf, the section of a BPF function need not say that it means the kernel. */
+struct error *planner_find_sites(struct planner *planner, const struct point_spec *point,
+				 struct sites *sites)
+{
+	struct error *error = find_sites(planner, point, sites), *in_kernel;
+	struct point_spec kernels = *point;
+
+	if (!error || !point->may_be_in_kernel || sites->count)
+		return error;
+	kernels.module = "kernel";
+	in_kernel = find_sites(planner, &kernels, sites);
+	if (!in_kernel) {
+		error_free(error);
+		return NULL;
+	}
+	if (strcmp(error->message, in_kernel->message) != 0)
+		error_hint(error, "the kernel was tried too: %s", in_kernel->message);
+	error_free(in_kernel);
+	return error;
+}
