@@ -1,54 +1,19 @@
+/* Sets a run of tracing up, and takes it down. */
 #include "live/live.h"
 
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
-#include "base/units.h"
-#include "live/attach/follower.h"
 #include "live/attach/kernel_links.h"
 #include "live/events/perf_rings.h"
-#include "live/events/receiver.h"
-#include "live/events/ring.h"
-#include "live/events/summary.h"
-#include "live/events/timeouts.h"
+#include "live/internal.h"
 #include "live/kernel/kernel.h"
-#include "live/target/lifetime.h"
-#include "live/target/lookout.h"
 
 enum {
 	BUFFER_SIZE = 8 << 20,
 	BUFFER_SIZE_WITH_STACKS = 64 << 20,
 	BUFFER_SIZE_WITHOUT_EVENTS = 64 << 10, /* no page is larger */
-	SAMPLE_DELAY = 2000000,	  /* for an earlier event of a probe to reach its ring */
-	READ_INTERVAL = 10000000, /* nanoseconds; hits do not wake us until the ring is filling */
 };
-
-struct live {
-	struct live_options options;
-	struct arena arena;
-	struct target target;
-	struct user_object user_object;
-	struct probe_specs specs;
-	struct blueprint blueprint;
-	struct kernel_features features;
-	struct compilation compilation;
-
-	struct lifetime lifetime;
-	struct loaded loaded;
-	struct links links;
-	struct follower follower;
-	struct lookout lookout;
-	struct ring ring;
-	struct receiver receiver;
-	struct timeouts timeouts;
-	struct sampler *sampler; /* may be NULL */
-};
-
-static uint64_t clock_now(void)
-{
-	return clock_read(CLOCK_MONOTONIC);
-}
 
 static bool has_stacks(const struct blueprint *blueprint)
 {
@@ -200,133 +165,6 @@ struct mapping_source *live_mappings(struct live *live)
 {
 	live->receiver.mapping_source.find = receiver_find_mapping;
 	return &live->receiver.mapping_source;
-}
-
-/* Samples and events come in different rings, and go to the sink in time order. */
-static struct error *take_record(void *closure, struct bytes record)
-{
-	const struct record_header *header = (const void *)record.data;
-	struct live *live = closure;
-
-	if (live->sampler && header->id != RECORD_STACK_CHUNK)
-		TRY(sampler_drain(live->sampler, header->time));
-	return receiver_take(&live->receiver, record);
-}
-
-static struct error *drain(struct live *live)
-{
-	/* An event that is older than this is in the ring by now, even if its thread was preempted.
-	 */
-	uint64_t now = clock_now(), settled = now - NANOSECONDS_PER_SECOND;
-
-	if (live->receiver.mappings)
-		mappings_advance(live->receiver.mappings, 0);
-	TRY(ring_drain(&live->ring, take_record, live));
-	TRY(sampler_drain(live->sampler, now - SAMPLE_DELAY));
-	if (live->receiver.mappings)
-		mappings_advance(live->receiver.mappings, settled);
-	return NULL;
-}
-
-static struct error *report_timeouts(struct live *live, uint64_t now)
-{
-	TRY(timeouts_look(&live->timeouts, now));
-	FOR_EACH(call, &live->timeouts.overdue) {
-		timeouts_fire(&live->timeouts, call, live->options.stack_limit,
-			      &live->receiver.timer_stack);
-		TRY(drain(live));
-	}
-	return NULL;
-}
-
-static uint64_t time_after(uint64_t now, uint64_t delay)
-{
-	return delay && delay < UINT64_MAX - now ? now + delay : UINT64_MAX;
-}
-
-static struct error *trace(struct live *live)
-{
-	const struct live_options *options = &live->options;
-	uint64_t now = clock_now();
-	uint64_t end = time_after(now, options->duration);
-	uint64_t next_report = time_after(now, options->interval);
-	uint64_t wake;
-
-	do {
-		TRY(drain(live));
-		now = clock_now();
-		if (now >= end ||
-		    (options->event_limit && live->receiver.event_count >= options->event_limit))
-			break;
-		lookout_check(&live->lookout, now);
-		if (now >= live->timeouts.next_look)
-			TRY(report_timeouts(live, now));
-		if (now >= next_report) {
-			TRY(aggregates_report(live->receiver.aggregates, live->receiver.sink, now,
-					      false));
-			next_report = MAX(time_after(next_report, options->interval), now);
-		}
-		TRY(sink_flush(live->receiver.sink));
-		now = clock_now();
-		wake = MIN(MIN(now + READ_INTERVAL, live->timeouts.next_look),
-			   MIN(end, next_report));
-	} while (lifetime_wait(&live->lifetime, live->ring.wakeups, wake > now ? wake - now : 0));
-	return NULL;
-}
-
-static void announce(const struct live *live)
-{
-	size_t sites = 0;
-
-	FOR_EACH(probe, &live->blueprint.probes)
-		sites += (*probe)->site_count;
-	if (!sites && live->sampler)
-		notice(live->options.plans.notifier, NOTICE_NOTE, "sampling; Ctrl-C ends it");
-	else
-		notice(live->options.plans.notifier, NOTICE_NOTE,
-		       "tracing %zu site%s; Ctrl-C ends it", sites, sites == 1 ? "" : "s");
-}
-
-struct error *live_run(struct live *live, struct sink *sink)
-{
-	struct misses *misses =
-		ARENA_ARRAY(&live->arena, struct misses, live->blueprint.probes.count);
-	struct error *error = NULL;
-
-	live->receiver.sink = sink;
-	loaded_enable(&live->loaded, true);
-	if (live->lifetime.launch.pid)
-		error = launch_start(&live->lifetime.launch);
-	else
-		announce(live);
-	if (!error)
-		error = sampler_start(live->sampler) ?: trace(live);
-	sampler_stop(live->sampler);
-	loaded_enable(&live->loaded, false);
-	kernel_links_count_misses(&live->links, misses);
-	follower_stop(&live->follower);
-	links_close(&live->links);
-	follower_close(&live->follower);
-	TRY(error);
-	TRY(drain(live));
-	lookout_finish(&live->lookout);
-	TRY(sampler_drain(live->sampler, UINT64_MAX));
-	TRY(aggregates_report(live->receiver.aggregates, sink, clock_now(), true));
-	TRY(user_output_report_maps(&live->receiver.user_output, sink, clock_now()));
-	if (live->receiver.tracker)
-		tracker_explain_ends(live->receiver.tracker, live->receiver.stack_ends);
-	return summary_report(&live->loaded, live->receiver.aggregates, misses, live->sampler, sink,
-			      live->options.plans.notifier);
-}
-
-int live_wait(struct live *live)
-{
-	struct launch *launch = &live->lifetime.launch;
-
-	launch_cancel(launch);
-	while (launch->pid && lifetime_wait(&live->lifetime, -1, NANOSECONDS_PER_SECOND))
-		continue;
-	return launch->exit_status;
 }
 
 void live_destroy(struct live **owner)

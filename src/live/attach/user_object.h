@@ -5,7 +5,7 @@
 #include "event/shape.h"
 #include "handler/compile.h"
 #include "ir/expr.h"
-#include "live/events/user_maps.h"
+#include "live/attach/user_maps.h"
 
 /* A zeroed one stands for no program. */
 struct user_object {

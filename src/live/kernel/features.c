@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "live/kernel/pid_namespace.h"
 #include "live/kernel/system_calls.h"
-#include "live/target/pid_namespace.h"
 
 static int load_empty_program(uint32_t flags, int attach_type)
 {

@@ -1,4 +1,4 @@
-#include "live/target/pid_namespace.h"
+#include "live/kernel/pid_namespace.h"
 
 #include <bpf/bpf.h>
 #include <sys/stat.h>

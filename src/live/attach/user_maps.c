@@ -1,4 +1,4 @@
-#include "live/events/user_maps.h"
+#include "live/attach/user_maps.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
