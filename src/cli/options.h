@@ -23,6 +23,7 @@ struct option {
 
 	uint64_t minimum, maximum; /* of a number, size or time; a maximum of 0 is none */
 	const char *implied;	   /* if set, the argument may be left out, and is then this */
+	const void *meaning;	   /* for a parser that several rows share */
 };
 
 struct option_group {

@@ -1,5 +1,4 @@
-#include "output/ctf_sink.h"
-
+/* Events as a trace in the Common Trace Format, version 1.8. */
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -12,6 +11,7 @@
 #include "base/units.h"
 #include "base/writer.h"
 #include "output/ctf_layout.h"
+#include "output/format.h"
 
 #define CTF_MAGIC UINT32_C(0xc1fc1fc1)
 #define STREAM_PREFIX "stream_"
@@ -260,8 +260,12 @@ static struct error *check_contents(const char *directory)
 	return error;
 }
 
-struct error *ctf_sink_create(const char *directory, const struct environment *environment,
-			      struct sink **result)
+/*
+ * The folder must be new, empty or an earlier trace of ours. Nothing appears in it, or is replaced,
+ * until the sink is finished.
+ */
+static struct error *create(const char *directory, const struct environment *environment,
+			    struct sink **result)
 {
 	bool is_new = access(directory, F_OK) != 0;
 	struct ctf_sink *sink;
@@ -276,3 +280,5 @@ struct error *ctf_sink_create(const char *directory, const struct environment *e
 	*result = &sink->sink;
 	return NULL;
 }
+
+const struct output_format output_ctf = { .name = "CTF", .create_in_folder = create };

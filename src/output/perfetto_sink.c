@@ -1,13 +1,13 @@
 /*
+ * Events in the Trace Event format, which Perfetto and Chrome open.
+ *
  * A call becomes one complete slice when it returns, so a lost event or a longjmp cannot leave a
  * slice open. The format needs no order, which lets an entry wait for its return and lend it its
  * values; one that waits in vain is written as an instant.
  */
-#include "output/perfetto_sink.h"
-
 #include "base/memory.h"
 #include "base/table.h"
-#include "base/vector.h"
+#include "output/format.h"
 #include "output/json_sink.h"
 
 enum {
@@ -241,7 +241,7 @@ static void destroy(struct sink *self)
 	free(sink);
 }
 
-struct sink *perfetto_sink_create(struct writer *output)
+static struct sink *create(struct writer *output, UNUSED const struct environment *environment)
 {
 	struct perfetto_sink *sink = NEW(struct perfetto_sink);
 
@@ -251,3 +251,5 @@ struct sink *perfetto_sink_create(struct writer *output)
 	text_add(&output->buffer, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
 	return &sink->sink;
 }
+
+const struct output_format output_perfetto = { .name = "Perfetto", .create_in_file = create };

@@ -1,11 +1,11 @@
 /*
+ * Events as a profile in pprof's format: a gzipped protocol buffer.
+ *
  * A message's repeated fields may come in any order, and gzip members may follow one another, so
  * strings, functions and locations are written as they are met. Samples cannot be: each needs a
  * value for every kind of event in the recording. They are summed in a table of bounded size, which
  * spills into a temporary file.
  */
-#include "output/pprof_sink.h"
-
 #include <errno.h>
 #include <libdeflate.h>
 #include <stdio.h>
@@ -14,6 +14,7 @@
 #include "base/memory.h"
 #include "base/table.h"
 #include "base/vector.h"
+#include "output/format.h"
 
 /* The field numbers of profile.proto. */
 enum {
@@ -391,7 +392,7 @@ static void destroy(struct sink *self)
 	free(sink);
 }
 
-struct sink *pprof_sink_create(struct writer *output, const struct environment *environment)
+static struct sink *create(struct writer *output, const struct environment *environment)
 {
 	struct pprof_sink *sink = NEW(struct pprof_sink);
 
@@ -402,3 +403,9 @@ struct sink *pprof_sink_create(struct writer *output, const struct environment *
 	string_index(sink, ""); /* the format wants it first */
 	return &sink->sink;
 }
+
+const struct output_format output_pprof = {
+	.name = "pprof",
+	.has_lines = true,
+	.create_in_file = create,
+};

@@ -143,6 +143,11 @@ class Failure(ConvertCase):
             self.assertRegex(process.stderr, "converting to .*too large")
             self.assertEqual([path.name for path in folder.iterdir()], ["perf.data"])
 
+    def test_exactly_one_format_is_needed(self):
+        for options in ([], ["--to-ctf", "a", "--to-pprof", "b"]):
+            process = harness.dwarftap("convert", *options, cwd=self.scratch(), status=2)
+            self.assertIn("one of --to-ctf, --to-perfetto and --to-pprof", process.stderr)
+
     def test_a_bad_recording_leaves_nothing(self):
         folder = self.scratch()
         (folder / "perf.data").write_text("no recording at all")
