@@ -37,6 +37,11 @@ static size_t announced_length(uint8_t first)
 	return 2 + (first >= 0xe0) + (first >= 0xf0);
 }
 
+static bool is_character(uint32_t code)
+{
+	return code <= 0x10ffff && (code < 0xd800 || code >= 0xe000);
+}
+
 size_t utf8_decode(struct bytes bytes, uint32_t *character)
 {
 	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -51,10 +56,21 @@ size_t utf8_decode(struct bytes bytes, uint32_t *character)
 			return 0;
 		code = code << 6 | (bytes.data[i] & 0x3f);
 	}
-	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+	if (code < smallest[length] || !is_character(code))
 		return 0;
 	*character = code;
 	return length;
+}
+
+void utf8_add(struct text *text, uint32_t character)
+{
+	static const uint8_t first_bits[] = { 0, 0xc0, 0xe0, 0xf0 };
+	uint32_t code = is_character(character) ? character : 0xfffd;
+	unsigned following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+
+	text_add_char(text, (char)(first_bits[following] | code >> 6 * following));
+	while (following--)
+		text_add_char(text, (char)(0x80 | (code >> 6 * following & 0x3f)));
 }
 
 struct bytes utf8_drop_partial(struct bytes bytes)

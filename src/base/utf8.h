@@ -1,12 +1,15 @@
 /* UTF-8, strictly: no overlong forms, no surrogates. */
 #pragma once
 
-#include "base/common.h"
+#include "base/text.h"
 
 #define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* The length of the character that `bytes` start with, or 0 if they start with none. */
 size_t utf8_decode(struct bytes bytes, uint32_t *character);
+
+/* A number that is no character becomes U+FFFD. */
+void utf8_add(struct text *text, uint32_t character);
 
 /* `bytes` without a last character that a cut has left incomplete. */
 struct bytes utf8_drop_partial(struct bytes bytes);

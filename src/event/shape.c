@@ -24,6 +24,7 @@ const struct shape shape_string = { .kind = SHAPE_STRING };
 const struct shape shape_pointer = { .kind = SHAPE_POINTER, .size = 8 };
 const struct shape shape_bool = { .kind = SHAPE_BOOL, .size = 1 };
 const struct shape shape_double = { .kind = SHAPE_FLOAT, .size = 8, .is_signed = true };
+const struct shape shape_bytes = { .kind = SHAPE_ARRAY, .element = &integers[STYLE_HEX][false][0] };
 const struct shape shape_stack = { .kind = SHAPE_STACK };
 
 const struct shape *shape_integer(unsigned size, bool is_signed, enum shape_style style)

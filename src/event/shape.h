@@ -66,6 +66,7 @@ struct shape {
 const struct shape *shape_integer(unsigned size, bool is_signed, enum shape_style style);
 
 extern const struct shape shape_string, shape_pointer, shape_bool, shape_double, shape_stack;
+extern const struct shape shape_bytes; /* an array of any length, shown in hex */
 
 bool shape_equal(const struct shape *a, const struct shape *b);
 

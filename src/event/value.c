@@ -2,11 +2,6 @@
 
 #include <string.h>
 
-static struct value unavailable(const struct shape *shape, const char *reason)
-{
-	return (struct value){ .shape = shape, .state = VALUE_UNAVAILABLE, .reason = reason };
-}
-
 static bool is_scalar(const struct shape *shape)
 {
 	return shape->kind <= SHAPE_POINTER;
@@ -22,11 +17,16 @@ static struct value decode_scalar(const struct shape *shape, const uint8_t *data
 	for (unsigned have = 8 - shift; have < bits; have += 8)
 		number |= (unsigned __int128)*++data << have;
 	number <<= spare;
-	if (shape->is_signed && (shape->kind == SHAPE_INTEGER || shape->kind == SHAPE_ENUM))
+	if (shape->is_signed && shape->kind != SHAPE_FLOAT && shape->kind != SHAPE_POINTER)
 		number = (unsigned __int128)((__int128)number >> spare);
 	else
 		number >>= spare;
 	return (struct value){ .shape = shape, .low = (uint64_t)number, .high = number >> 64 };
+}
+
+struct value value_of_word(const struct shape *shape, uint64_t word)
+{
+	return decode_scalar(shape, (const uint8_t *)&word, 0, 8 * (unsigned)shape->size);
 }
 
 /* The layout comes from debug info, so a member may claim to lie anywhere. */
@@ -40,7 +40,7 @@ static struct value decode_member(struct arena *arena, const struct shape *paren
 	uint64_t size = is_bit_field ? (shift + (uint64_t)member->bit_size + 7) / 8 : shape->size;
 
 	if (offset > parent->size || size > parent->size - offset || member->bit_size > 128)
-		return unavailable(shape, "outside its struct");
+		return value_unavailable(shape, "outside its struct");
 	if (is_bit_field)
 		return decode_scalar(shape, data + offset, shift, member->bit_size);
 	return value_decode(arena, shape, data + offset);
@@ -82,7 +82,7 @@ struct value value_decode(struct arena *arena, const struct shape *shape, const 
 	case SHAPE_STRUCT:
 		return decode_struct(arena, shape, data);
 	default:
-		return unavailable(shape, "not plain data");
+		return value_unavailable(shape, "not plain data");
 	}
 }
 

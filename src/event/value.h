@@ -31,6 +31,14 @@ struct value {
 	};
 };
 
+static inline struct value value_unavailable(const struct shape *shape, const char *reason)
+{
+	return (struct value){ .shape = shape, .state = VALUE_UNAVAILABLE, .reason = reason };
+}
+
+/* A scalar of at most 8 bytes. */
+struct value value_of_word(const struct shape *shape, uint64_t word);
+
 /* All 128 bits of a scalar. */
 static inline unsigned __int128 value_bits(const struct value *value)
 {

@@ -27,12 +27,8 @@ static const char *decode_line(struct arena *arena, struct bytes line)
 
 	if (is_utf8(line))
 		return arena_substring(arena, (const char *)line.data, line.size);
-	for (size_t i = 0; i < line.size; i++) {
-		if (line.data[i] >= 0x80)
-			text_add_char(&text, (char)(0xc0 | line.data[i] >> 6));
-		text_add_char(&text,
-			      (char)(line.data[i] >= 0x80 ? line.data[i] & 0xbf : line.data[i]));
-	}
+	for (size_t i = 0; i < line.size; i++)
+		utf8_add(&text, line.data[i]);
 	return arena_string(arena, text_string(&text));
 }
 

@@ -104,7 +104,7 @@ static void add_contents(struct json *json, const struct value *value)
 		if (value->low <= 1)
 			json_bool(json, value->low);
 		else
-			json_unsigned(json, value->low);
+			number_add_integer(json_raw(json), value);
 		break;
 	case SHAPE_FLOAT:
 		add_float(json, value);

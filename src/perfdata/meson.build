@@ -1,6 +1,7 @@
 sources += files(
   'attribute.c',
   'container.c',
+  'event_header.c',
   'header.c',
   'input.c',
   'last_stack.c',

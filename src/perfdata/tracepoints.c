@@ -183,13 +183,7 @@ static struct cursor locate(const struct format *format, const struct tep_format
 
 static struct value read_scalar(struct cursor *in, const struct shape *shape)
 {
-	struct value value = { .shape = shape, .low = cursor_unsigned(in, shape->size) };
-
-	if (shape->is_signed) {
-		value.low = sign_extend(value.low, 8 * shape->size);
-		value.high = (int64_t)value.low < 0 ? UINT64_MAX : 0;
-	}
-	return value;
+	return value_of_word(shape, cursor_unsigned(in, shape->size));
 }
 
 static struct value read_array(struct arena *arena, struct cursor *in, const struct shape *shape)
@@ -202,22 +196,17 @@ static struct value read_array(struct arena *arena, struct cursor *in, const str
 	return (struct value){ .shape = shape, .items = items, .count = count };
 }
 
-static struct value unavailable(const struct shape *shape, const char *reason)
-{
-	return (struct value){ .shape = shape, .state = VALUE_UNAVAILABLE, .reason = reason };
-}
-
 static struct value read_value(struct arena *arena, struct cursor in, const struct shape *shape)
 {
 	if (in.failed)
-		return unavailable(shape, "the record is too short");
+		return value_unavailable(shape, "the record is too short");
 	if (shape->kind == SHAPE_ARRAY)
 		return read_array(arena, &in, shape);
 	if (shape->kind != SHAPE_STRING)
 		return read_scalar(&in, shape);
 	/* Even an empty string has its terminator. */
 	if (in.size == 0)
-		return unavailable(shape, "the kernel could not read it");
+		return value_unavailable(shape, "the kernel could not read it");
 	return (struct value){ .shape = shape,
 			       .string = { in.data, strnlen((const char *)in.data, in.size) } };
 }

@@ -2,9 +2,7 @@
 
 #include "base/memory.h"
 
-static const struct shape byte_shape = { .kind = SHAPE_INTEGER, .size = 1, .style = STYLE_HEX };
-static const struct shape bytes_shape = { .kind = SHAPE_ARRAY, .element = &byte_shape };
-static const struct field raw_field = { "raw", &bytes_shape };
+static const struct field raw_field = { "raw", &shape_bytes };
 
 /* perf probe names the probe at a function's return after the one at its entry. */
 static void classify_probe(struct event_types *types, struct schema *schema)
@@ -44,6 +42,7 @@ static struct event_type *create_type(struct event_types *types, const struct re
 		type->tracepoint = tracepoint;
 		type->schema.fields = tracepoint->fields;
 		type->schema.field_count = tracepoint->field_count;
+		type->has_event_header = event_header_is_used(&type->schema);
 		classify_probe(types, &type->schema);
 	} else if (type->schema.kind == SCHEMA_POINT && has_raw) {
 		type->has_raw_bytes = true;
@@ -70,18 +69,21 @@ const struct event_type *event_types_find(struct event_types *types,
 void event_types_free(struct event_types *types)
 {
 	table_free(&types->by_index);
+	event_headers_free(&types->event_headers);
 	arena_free(&types->arena);
 }
 
-const struct value *event_type_decode(const struct event_type *type, struct arena *arena,
-				      struct bytes raw)
+void event_types_decode(struct event_types *types, const struct event_type *type,
+			struct arena *arena, struct bytes raw, struct event *event)
 {
-	struct value bytes;
+	event->schema = &type->schema;
+	if (type->tracepoint) {
+		event->values = tracepoint_decode(type->tracepoint, arena, raw);
+	} else if (type->has_raw_bytes) {
+		struct value bytes = value_decode_array(arena, &shape_bytes, raw.data, raw.size);
 
-	if (type->tracepoint)
-		return tracepoint_decode(type->tracepoint, arena, raw);
-	if (!type->has_raw_bytes)
-		return NULL;
-	bytes = value_decode_array(arena, &bytes_shape, raw.data, raw.size);
-	return arena_copy(arena, &bytes, sizeof(bytes));
+		event->values = arena_copy(arena, &bytes, sizeof(bytes));
+	}
+	if (type->has_event_header)
+		event_header_decode(&types->event_headers, arena, raw, event);
 }

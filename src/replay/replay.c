@@ -110,9 +110,8 @@ static void decode_sample(struct replay *replay, const struct recorded_event *so
 	const struct event_type *type = event_types_find(&replay->types, source);
 	const struct arch *kernel = replay->header->arch ?: replay->guessed_arch;
 
-	event->schema = &type->schema;
-	event->values = event_type_decode(type, &replay->scratch, record->sample.raw);
-	if (type->tracepoint && replay->options->describe)
+	event_types_decode(&replay->types, type, &replay->scratch, record->sample.raw, event);
+	if (type->tracepoint && !type->has_event_header && replay->options->describe)
 		recorded->description =
 			tracepoint_describe(type->tracepoint, record->sample.raw, &replay->namer);
 	if (recorded->has_call_chain)

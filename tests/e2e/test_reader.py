@@ -1,8 +1,11 @@
 """Reading perf.data: every form, every recorder, and files that are cut or damaged."""
 
 import csv
+import datetime
 import json
 import random
+import re
+import struct
 import subprocess
 
 import harness
@@ -212,15 +215,82 @@ class OtherProjects(ReaderCase):
                 self.assertEqual(times, sorted(times))
                 self.assertNotRegex(output.process.stderr, "damaged|truncated")
 
+    def assertAgrees(self, ours, theirs):
+        """The other decoder words some numbers and bytes as text."""
+        if isinstance(ours, dict):
+            ours, theirs = list(ours.values()), [value for _, value in theirs]
+        if isinstance(ours, list) and isinstance(theirs, str):
+            theirs = list(bytes.fromhex(theirs))
+        if isinstance(ours, list):
+            for pair in zip(ours, theirs, strict=True):
+                self.assertAgrees(*pair)
+        elif isinstance(ours, str):
+            expected = {"-nan": "NaN", "-inf": "-Infinity"}.get(theirs, theirs)
+            self.assertEqual(ours, re.sub("\ufffd+", "\ufffd", expected))
+        else:
+            self.assertEqual(ours, number_in(theirs) if isinstance(theirs, str) else theirs)
+
     def test_fields_agree_with_another_decoder(self):
         folder = harness.shared_file("recordings/public/LinuxTracepoints")
-        lines = (folder / "perf.data.linux.json").read_text(errors="replace").splitlines()
-        expected = [json.loads(line.rstrip(" ,]")) for line in lines
-                    if "sched:sched_switch" in line]
-        events = [event for event in self.read(folder / "perf.data").events
-                  if event["name"] == "sched:sched_switch"]
-        self.assertEqual(len(events), 285)
-        for event, theirs in zip(events, sorted(expected, key=lambda e: e["meta"]["time"])):
-            values = {key: int(value, 16) if key.endswith("_pid") else value
-                      for key, value in theirs.items() if key not in ("n", "meta")}
-            self.assertEqual(event["values"], values)
+        lines = (folder / "perf.data.linux.json").read_text(errors="replace").split("\n")
+        expected = [json.loads(line.rstrip(" ,]\r"), object_pairs_hook=list) for line in lines
+                    if '"meta"' in line]
+        expected.sort(key=lambda pairs: pairs[-1][1][0])
+        events = self.read(folder / "perf.data").events
+        self.assertEqual(len(events), 539)
+        for event, ((_, name), *fields, (_, meta)) in zip(events, expected, strict=True):
+            values, meta = event["values"], dict(meta)
+            with self.subTest(name):
+                self.assertEqual((event["pid"] % 2**32, event["cpu"]), (meta["pid"], meta["cpu"]))
+                if event["name"] != "sched:sched_switch":
+                    self.assertEqual(values.pop("event_name"), name.split(":", 1)[1])
+                    del values["eventheader_flags"]
+                    for key in "id", "version", "tag", "opcode", "level":
+                        self.assertAgrees(values.pop(key), meta.get(key, 0))
+                    self.assertEqual(values.pop("activity", None), meta.get("activity"))
+                    self.assertEqual(values.pop("related_activity", None),
+                                     meta.get("relatedActivity"))
+                self.assertLessEqual({key for key, _ in fields}, set(values))
+                self.assertAgrees(values, fields)
+
+
+def number_in(text):
+    """Of 0x1F, EPERM(1) or a date, whose year may be beyond those of datetime."""
+    if date := re.fullmatch(r"(\d+)(-.*T.*)", text):
+        cycles, year = divmod(int(date[1]) - 2000, 400)
+        moment = datetime.datetime.fromisoformat(f"{2000 + year}{date[2]}+00:00")
+        return int(moment.timestamp()) + cycles * 146097 * 86400
+    return int(text.rstrip(")").split("(")[-1], 0)
+
+
+class EventHeaders(ReaderCase):
+    FIELDS = [("u8 eventheader_flags", 8, 1, False), ("u8 version", 9, 1, False),
+              ("u16 id", 10, 2, False), ("u16 tag", 12, 2, False), ("u8 opcode", 14, 1, False),
+              ("u8 level", 15, 1, False)]
+
+    def values(self, metadata, payload, order="<"):
+        """Without those of the header."""
+        made = Recording(order)
+        made.tracepoint("Shop_L4K1", self.FIELDS, '"level=%u", REC->level')
+        header = struct.pack(f"{order}B6xBHH", 6 if order == "<" else 4, 4, len(metadata), 1)
+        made.add(made.sample(1, fields=header + metadata + payload))
+        (values,) = self.read(made.as_file()).values
+        return dict(list(values.items())[:-len(self.FIELDS)])
+
+    def test_either_byte_order(self):
+        metadata = b"Sale;a=b\0" b"id\0\x83\x02" b"item\0\x08" b"prices\0\x44"
+        for order, codec in ("<", "utf-16-le"), (">", "utf-16-be"):
+            payload = (struct.pack(order + "h", -2) + "tea \U0001f375\0".encode(codec)
+                       + struct.pack(order + "HII", 2, 300, 450))
+            self.assertEqual(self.values(metadata, payload, order), {
+                "event_name": "Sale", "id": -2, "item": "tea \U0001f375", "prices": [300, 450]})
+
+    def test_a_short_payload(self):
+        values = self.values(b"Sale\0" b"a\0\x02" b"b\0\x45" b"c\0\x02", b"\x07\xff\xff")
+        self.assertEqual(values["a"], 7)
+        self.assertUnavailable(values["b"], "too short")
+        self.assertUnavailable(values["c"], "too short")
+
+    def test_unsound_metadata_gives_bytes(self):
+        for fields in b"a\0\x1f", b"a\0\x81\x00", b"a\0\x22\0\0", b"a\0\x81\x01" * 5000, b"a":
+            self.assertIn(b"sold", bytes(self.values(b"Sale\0" + fields, b"sold")["payload"]))
