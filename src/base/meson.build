@@ -15,6 +15,7 @@ sources += files(
   'table.c',
   'terminal.c',
   'text.c',
+  'trial.c',
   'units.c',
   'utf8.c',
   'vector.c',

@@ -1,16 +1,12 @@
 #include "perfdata/wording.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/trial.h"
 #include "base/vector.h"
 
 enum {
+	PARSING_SECONDS = 1, /* of CPU time */
 	DEPTH_LIMIT = 256,
 	CONSTANT_LIMIT = 1024, /* of a length or an index */
 	/* Zeros follow the record, as far as an offset and a checked length can reach. */
@@ -25,9 +21,14 @@ struct wording {
 	struct trace_seq text;
 };
 
-static struct parsed_format parse(const struct traced_kernel *kernel, const char *system,
-				  const char *text)
+struct format_source {
+	const struct traced_kernel *kernel;
+	const char *system, *text;
+};
+
+static struct parsed_format parse(const struct format_source *source)
 {
+	const struct traced_kernel *kernel = source->kernel;
 	struct parsed_format format = { .parser = tep_alloc() };
 
 	if (!format.parser)
@@ -37,39 +38,29 @@ static struct parsed_format parse(const struct traced_kernel *kernel, const char
 			       kernel->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
 	tep_set_long_size(format.parser, (int)kernel->long_size);
 	/* A wording that it cannot follow still leaves an event with fields, marked as failed. */
-	tep_parse_format(format.parser, &format.event, text, strlen(text), system);
+	tep_parse_format(format.parser, &format.event, source->text, strlen(source->text),
+			 source->system);
 	format.event = tep_get_first_event(format.parser);
 	return format;
 }
 
-/* The parser crashes or spins on some malformed formats, so a child process tries each first. */
-static bool survives_parsing(const struct traced_kernel *kernel, const char *system,
-			     const char *text)
+static bool can_be_parsed(void *source)
 {
-	pid_t child = fork();
-	int status = -1;
+	struct parsed_format format = parse(source);
 
-	if (child == 0) {
-		struct parsed_format format;
-
-		close(STDERR_FILENO);
-		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-		setrlimit(RLIMIT_CPU, &(struct rlimit){ 1, 1 });
-		format = parse(kernel, system, text);
-		tep_free(format.parser);
-		_exit(!format.event);
-	}
-	while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-		continue;
-	return status == 0;
+	tep_free(format.parser);
+	return format.event;
 }
 
 struct parsed_format format_parse(const struct traced_kernel *kernel, const char *system,
 				  const char *text)
 {
-	if (!survives_parsing(kernel, system, text))
+	struct format_source source = { kernel, system, text };
+
+	/* The parser crashes or spins on some malformed formats. */
+	if (trial_run(can_be_parsed, &source, PARSING_SECONDS) != TRIAL_PASSED)
 		return (struct parsed_format){ 0 };
-	return parse(kernel, system, text);
+	return parse(&source);
 }
 
 static bool is_constant_within(const struct tep_print_arg *argument, uint64_t low, uint64_t high)

@@ -1,6 +1,7 @@
 """script's text, against perf script on the same file."""
 
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -111,3 +112,12 @@ class Selection(harness.TestCase):
     def test_wrong_options_name_the_cure(self):
         for options, words in ((["-F", "syms"], "sym"), (["--time", "9,3"], "START,STOP")):
             self.assertIn(words, harness.dwarftap("script", *options, status=2).stderr)
+
+
+class Inheritance(harness.TestCase):
+    def test_formats_are_read_where_sigchld_is_ignored(self):
+        path = self.scratch() / "perf.data"
+        path.write_bytes(perf_data.with_typed_fields().as_file())
+        result = harness.dwarftap("script", "-i", path, "-F", "trace",
+                                  preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+        self.assertEqual(result.stdout, "small=-2 text=hello words=01 01 02 02 03 03\n")

@@ -4,12 +4,9 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/memory.h"
+#include "base/trial.h"
 #include "live/kernel/privileges.h"
 #include "live/kernel/system_calls.h"
 #include "resolve/values/shapes.h"
@@ -160,25 +157,13 @@ static struct error *use_libbpf(struct user_object *user, struct arena *arena,
 }
 
 /* libbpf trusts the objects that it is given, so a child process tries this one first. */
-static struct error *rehearse(struct user_object *user)
+static bool rehearse(void *closure)
 {
-	sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
-	pid_t child = fork();
-	int status = 0;
+	struct user_object *user = closure;
 
-	if (child == 0) {
-		setrlimit(RLIMIT_CPU, &(struct rlimit){ REHEARSAL_SECONDS, REHEARSAL_SECONDS });
-		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-		close(STDERR_FILENO);
-		error_free(use_libbpf(user, &user->arena, &(struct probe_specs){ 0 }));
-		user_object_close(user);
-		_exit(0);
-	}
-	if (child > 0)
-		TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-	signal(SIGCHLD, inherited);
-	return status ? error_failure("%s is damaged: libbpf cannot read it", user->file.path)
-		      : NULL;
+	error_free(use_libbpf(user, &user->arena, &(struct probe_specs){ 0 }));
+	user_object_close(user);
+	return true;
 }
 
 struct error *user_object_open(struct user_object *user, const struct handler_source *source,
@@ -189,8 +174,8 @@ struct error *user_object_open(struct user_object *user, const struct handler_so
 	*user = (struct user_object){ .builder = { .arena = &user->arena },
 				      .file = { .path = source->path } };
 	TRY(handler_source_read(source, &user->image, &was_compiled));
-	if (!was_compiled)
-		TRY(rehearse(user));
+	if (!was_compiled && trial_run(rehearse, user, REHEARSAL_SECONDS) == TRIAL_FAILED)
+		return error_failure("%s is damaged: libbpf cannot read it", user->file.path);
 	return use_libbpf(user, arena, specs);
 }
 

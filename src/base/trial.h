@@ -1,0 +1,14 @@
+/* Tries, in a child process, a library that may crash or spin on input that is not to be trusted.
+ */
+#pragma once
+
+#include "base/common.h"
+
+enum trial_outcome {
+	TRIAL_PASSED,
+	TRIAL_FAILED,  /* the attempt gave false, crashed or ran out of time */
+	TRIAL_NOT_RUN, /* there was no process to spare */
+};
+
+/* The attempt has no standard error, leaves no core file, and changes nothing in this process. */
+enum trial_outcome trial_run(bool (*attempt)(void *closure), void *closure, unsigned cpu_seconds);
