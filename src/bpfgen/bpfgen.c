@@ -188,8 +188,7 @@ static struct error *add_hook(struct packer *packer, const struct hook *hook)
 	};
 	const struct routine *routine;
 
-	if (!arch_register_in_kernel(emitter.arch, emitter.arch->stack_pointer,
-				     generator->environment->kernel))
+	if (!emitter_register(&emitter, emitter.arch->stack_pointer))
 		return error_usage("%s is for %s, and cannot run on this %s machine",
 				   module_path(hook->module), emitter.arch->name,
 				   generator->environment->kernel->name);

@@ -80,8 +80,7 @@ static void emit_division(struct emitter *emitter, enum expr_operator operation,
 		struct label is_divisible = asm_label(code);
 
 		asm_jump_if_constant(code, BPF_JNE, R1, 0, is_divisible);
-		emit_reason(emitter, "division by zero");
-		asm_jump(code, failed);
+		emit_failure(emitter, "division by zero", failed);
 		asm_place(code, is_divisible);
 	}
 	if (is_signed) {

@@ -101,8 +101,8 @@ static void emit_from_entry(struct emitter *emitter, const struct target *target
 	const struct layout *saved = emitter_saved(emitter, target->capture);
 
 	if (!saved) {
-		emit_reason(emitter, "known only at the function's entry, which cannot be found");
-		asm_jump(emitter->code, target->failed);
+		emit_failure(emitter, "known only at the function's entry, which cannot be found",
+			     target->failed);
 		return;
 	}
 	emit_require_call(emitter, target->failed);

@@ -1,21 +1,14 @@
 /* What a routine knows without reading the target's memory: registers, the thread, the call. */
 #include "bpfgen/emitter.h"
 
-static void fail(struct emitter *emitter, const char *reason, struct label failed)
-{
-	emit_reason(emitter, reason);
-	asm_jump(emitter->code, failed);
-}
-
 void emit_register(struct emitter *emitter, unsigned number, struct label failed)
 {
-	const struct arch_register *saved = arch_register_in_kernel(
-		emitter->arch, number, emitter->generator->environment->kernel);
+	const struct arch_register *saved = emitter_register(emitter, number);
 	const struct hook *hook = emitter->hook;
 
 	if (!saved || hook->kind == HOOK_TIMER || emitter->is_service ||
 	    module_tracepoint(hook->module, hook->address)) {
-		fail(emitter, "in a register that a probe cannot read", failed);
+		emit_failure(emitter, "in a register that a probe cannot read", failed);
 		return;
 	}
 	/* A kprobe's own is past its breakpoint. */
@@ -83,7 +76,8 @@ static void emit_thread_pointer(struct emitter *emitter, struct label failed)
 	uint32_t offset;
 
 	if (!member || !environment->find_member(environment, "task_struct", member, &offset)) {
-		fail(emitter, "the kernel has no BTF to find the thread pointer with", failed);
+		emit_failure(emitter, "the kernel has no BTF to find the thread pointer with",
+			     failed);
 		return;
 	}
 	asm_call(code, BPF_FUNC_get_current_task);
@@ -180,7 +174,8 @@ void emit_entry_value(struct emitter *emitter, const struct expr *node, struct l
 	const struct layout *saved = emitter_saved(emitter, node);
 
 	if (!saved) {
-		fail(emitter, "known only at the function's entry, which cannot be found", failed);
+		emit_failure(emitter, "known only at the function's entry, which cannot be found",
+			     failed);
 		return;
 	}
 	emit_require_call(emitter, failed);

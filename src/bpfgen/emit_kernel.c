@@ -39,8 +39,7 @@ void emit_kernel_address(struct emitter *emitter, uint64_t link_address, struct 
 	const char *reason = kernel_run_time_address(emitter->hook->module, link_address, &address);
 
 	if (reason) {
-		emit_reason(emitter, reason);
-		asm_jump(emitter->code, failed);
+		emit_failure(emitter, reason, failed);
 		return;
 	}
 	asm_set(emitter->code, R0, address);

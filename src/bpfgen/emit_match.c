@@ -126,8 +126,7 @@ static void emit_glob(const struct match *match)
 	asm_load(code, WORD, R1, FRAME_POINTER, SLOT(match, chunks));
 	asm_alu_constant(code, BPF_ADD, R1, 1);
 	asm_jump_if_constant(code, BPF_JLT, R1, ROUNDS, next_chunk);
-	emit_reason(emitter, EXPR_MATCH_TOO_LONG);
-	asm_jump(code, match->failed);
+	emit_failure(emitter, EXPR_MATCH_TOO_LONG, match->failed);
 	emitter->loop_cost += ROUNDS * (code->instructions.count - start);
 }
 

@@ -16,8 +16,7 @@ struct stack_slots {
 static void emit_stack_pointer(struct emitter *emitter, struct label failed)
 {
 	const struct arch *arch = emitter->arch;
-	const struct arch_register *saved = arch_register_in_kernel(
-		arch, arch->stack_pointer, emitter->generator->environment->kernel);
+	const struct arch_register *saved = emitter_register(emitter, arch->stack_pointer);
 
 	if (step_is_timeout(emitter->step)) {
 		asm_load(emitter->code, WORD, R0, CALL,

@@ -56,8 +56,7 @@ void emit_watch(struct emitter *emitter, const struct call_layout *layout)
 /* What a register of the call's thread held when it last entered the kernel. */
 static void emit_live_register(struct emitter *emitter, unsigned number, struct label failed)
 {
-	const struct arch_register *saved = arch_register_in_kernel(
-		emitter->arch, number, emitter->generator->environment->kernel);
+	const struct arch_register *saved = emitter_register(emitter, number);
 	struct assembler *code = emitter->code;
 
 	asm_load(code, WORD, KEPT, CALL, WATCH(emitter_call_layout(emitter), live_registers));

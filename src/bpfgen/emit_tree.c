@@ -246,8 +246,7 @@ static void emit_node(struct emitter *emitter, const struct expr *node, struct l
 		emit_context(emitter, node->context, failed);
 		break;
 	case EXPR_UNAVAILABLE:
-		emit_reason(emitter, node->text);
-		asm_jump(emitter->code, failed);
+		emit_failure(emitter, node->text, failed);
 		break;
 	case EXPR_LOAD:
 		emit_load(emitter, node, failed);
@@ -309,8 +308,7 @@ static void emit_whole(struct emitter *emitter, const struct expr *root,
 		emit_operand(emitter, root, failed);
 	if (is_too_large(emitter)) {
 		assembler_rewind(emitter->code, start);
-		emit_reason(emitter, "its computation is too large for a BPF program");
-		asm_jump(emitter->code, failed);
+		emit_failure(emitter, "its computation is too large for a BPF program", failed);
 	}
 	emitter->is_out_of_slots = false;
 	emitter->taken_slots = taken_slots;

@@ -52,6 +52,12 @@ void emit_reason(struct emitter *emitter, const char *reason)
 	asm_set(emitter->code, R1, *(uint64_t *)*status);
 }
 
+void emit_failure(struct emitter *emitter, const char *reason, struct label failed)
+{
+	emit_reason(emitter, reason);
+	asm_jump(emitter->code, failed);
+}
+
 void emit_id(struct emitter *emitter, enum bpf_register to, uint32_t id)
 {
 	asm_load(emitter->code, 4, to, FRAME_POINTER, SLOT_BASE_ID);

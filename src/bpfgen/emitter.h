@@ -86,6 +86,9 @@ size_t slots_left(const struct emitter *emitter);
 
 /* Sets R0 and R1 as for a failure with this reason, which must outlive the compilation. */
 void emit_reason(struct emitter *emitter, const char *reason);
+/* The same, and jumps. */
+void emit_failure(struct emitter *emitter, const char *reason, struct label failed);
+
 void emit_id(struct emitter *emitter, enum bpf_register to, uint32_t id);
 
 /* Calls a helper on a map and the key at base + offset. R3 and R4 pass through. */
@@ -293,6 +296,14 @@ void emit_check_call_lasted(struct emitter *emitter, struct label has_ended);
 static inline bool emitter_in_kernel(const struct emitter *emitter)
 {
 	return module_kernel(emitter->hook->module);
+}
+
+/* Where the kernel saves a register of the target's; NULL if it does not. */
+static inline const struct arch_register *emitter_register(const struct emitter *emitter,
+							   unsigned number)
+{
+	return arch_register_in_kernel(emitter->arch, number,
+				       emitter->generator->environment->kernel);
 }
 
 static inline const struct call_layout *emitter_call_layout(const struct emitter *emitter)

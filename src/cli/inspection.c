@@ -20,10 +20,8 @@ const struct option_use inspection_options[] = {
 
 static void add_module(struct arena *arena, struct modules *modules, struct module *module)
 {
-	FOR_EACH(known, modules)
-		if (*known == module)
-			return;
-	ARENA_PUSH(arena, modules, module);
+	if (!modules_contain(modules, module))
+		ARENA_PUSH(arena, modules, module);
 }
 
 static struct error *find_in_kernel(struct inspection *inspection, struct arena *arena,

@@ -37,7 +37,7 @@ static int load_reader(void)
 	asm_place(&code, has_word);
 	asm_load(&code, WORD, R1, R6, offsetof(struct request, shift));
 	asm_alu(&code, BPF_RSH, R0, R1);
-	VECTOR_PUSH(&code.instructions, (struct bpf_insn){ .code = BPF_JMP | BPF_EXIT });
+	asm_exit(&code);
 	assembler_finish(&code);
 	return program_load_plain(BPF_PROG_TYPE_RAW_TRACEPOINT, code.instructions.items,
 				  code.instructions.count);
