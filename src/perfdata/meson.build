@@ -6,6 +6,7 @@ sources += files(
   'input.c',
   'last_stack.c',
   'note_decoder.c',
+  'note_definitions.c',
   'note_encoder.c',
   'order.c',
   'probe_format.c',

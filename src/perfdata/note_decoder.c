@@ -2,204 +2,15 @@
 
 #include "base/memory.h"
 #include "perfdata/last_stack.h"
+#include "perfdata/note_reading.h"
 
 enum {
 	NOTE_SIZE_LIMIT = 64 * 1024 * 1024,
-	DEPTH_LIMIT = 64,
 	STACK_LIMIT = 1024 * 1024,
-	/* Shapes share their parts, so a few notes could describe one that takes years to walk. */
-	SHAPE_WEIGHT_LIMIT = 1024 * 1024,
 };
-
-struct defined_shape {
-	struct shape shape;
-	size_t depth, weight;
-};
-
-/* One note being read. After a failure, what is returned may be NULL or incomplete. */
-struct reading {
-	struct note_decoder *decoder;
-	struct cursor in;
-	size_t items_left; /* every item of a list takes a byte, so a note has no more than that */
-};
-
-static void require(struct reading *reading, bool condition)
-{
-	if (!condition)
-		cursor_fail(&reading->in);
-}
-
-static uint64_t get(struct reading *reading)
-{
-	return cursor_uleb128(&reading->in);
-}
-
-static uint64_t get_up_to(struct reading *reading, uint64_t maximum)
-{
-	uint64_t number = get(reading);
-
-	require(reading, number <= maximum);
-	return reading->in.failed ? 0 : number;
-}
-
-static size_t claim_items(struct reading *reading, uint64_t count)
-{
-	require(reading, count <= reading->items_left);
-	if (reading->in.failed)
-		return 0;
-	reading->items_left -= count;
-	return count;
-}
-
-static size_t get_count(struct reading *reading)
-{
-	return claim_items(reading, get(reading));
-}
-
-static const void *get_optional(struct reading *reading, enum note_kind kind)
-{
-	uint64_t number = get_up_to(reading, reading->decoder->defined[kind - NOTE_STRING].count);
-
-	return number ? reading->decoder->defined[kind - NOTE_STRING].items[number - 1] : NULL;
-}
-
-static const void *get_defined(struct reading *reading, enum note_kind kind)
-{
-	const void *object = get_optional(reading, kind);
-
-	require(reading, object);
-	return object;
-}
-
-static void define(struct reading *reading, enum note_kind kind, const void *object)
-{
-	if (!reading->in.failed)
-		VECTOR_PUSH(&reading->decoder->defined[kind - NOTE_STRING], object);
-}
-
-static const char *copy_string(struct arena *arena, struct bytes bytes)
-{
-	return bytes.size ? arena_substring(arena, (const char *)bytes.data, bytes.size) : "";
-}
-
-static void read_string(struct reading *reading, UNUSED struct note *note)
-{
-	define(reading, NOTE_STRING,
-	       copy_string(&reading->decoder->definitions,
-			   cursor_bytes(&reading->in, reading->in.size)));
-}
-
-static const struct shape *get_part(struct reading *reading, struct defined_shape *whole)
-{
-	const struct defined_shape *part = get_defined(reading, NOTE_SHAPE);
-
-	if (!part)
-		return NULL;
-	whole->depth = MAX(whole->depth, part->depth + 1);
-	whole->weight += part->weight;
-	require(reading, whole->depth <= DEPTH_LIMIT && whole->weight <= SHAPE_WEIGHT_LIMIT);
-	return &part->shape;
-}
-
-static void get_members(struct reading *reading, struct defined_shape *whole)
-{
-	size_t count = claim_items(reading, whole->shape.count);
-	struct shape_member *members =
-		ARENA_ARRAY(&reading->decoder->definitions, struct shape_member, count);
-
-	for (size_t i = 0; i < count; i++) {
-		members[i].name = get_defined(reading, NOTE_STRING);
-		members[i].shape = get_part(reading, whole);
-		members[i].bit_offset = get(reading);
-		members[i].bit_size = get_up_to(reading, 128);
-	}
-	whole->shape.members = members;
-}
-
-static void get_enumerators(struct reading *reading, struct shape *shape)
-{
-	size_t count = claim_items(reading, shape->count);
-	struct shape_enumerator *enumerators =
-		ARENA_ARRAY(&reading->decoder->definitions, struct shape_enumerator, count);
-
-	for (size_t i = 0; i < count; i++) {
-		enumerators[i].name = get_defined(reading, NOTE_STRING);
-		enumerators[i].value = get(reading);
-	}
-	shape->enumerators = enumerators;
-}
-
-static bool has_possible_size(const struct shape *shape)
-{
-	if (shape->kind == SHAPE_FLOAT && shape->float_format == FLOAT_IEEE)
-		return shape->size == 2 || shape->size == 4 || shape->size == 8 ||
-		       shape->size == 16;
-	return shape->kind > SHAPE_POINTER || (shape->size >= 1 && shape->size <= 16);
-}
-
-static void read_shape(struct reading *reading, UNUSED struct note *note)
-{
-	struct defined_shape *defined =
-		ARENA_MAKE(&reading->decoder->definitions, struct defined_shape, .weight = 1);
-	struct shape *shape = &defined->shape;
-
-	shape->kind = get_up_to(reading, SHAPE_STACK);
-	shape->name = get_optional(reading, NOTE_STRING);
-	shape->size = get(reading);
-	shape->is_signed = get(reading);
-	shape->style = get_up_to(reading, STYLE_LAST);
-	shape->float_format = get_up_to(reading, FLOAT_X87);
-	shape->count = get(reading);
-	if (shape->kind == SHAPE_ARRAY)
-		shape->element = get_part(reading, defined);
-	else if (shape->kind == SHAPE_STRUCT || shape->kind == SHAPE_VARIANT)
-		get_members(reading, defined);
-	else if (shape->kind == SHAPE_ENUM)
-		get_enumerators(reading, shape);
-	else
-		shape->count = 0;
-	require(reading, has_possible_size(shape));
-	define(reading, NOTE_SHAPE, shape);
-}
-
-static void read_schema(struct reading *reading, UNUSED struct note *note)
-{
-	struct arena *arena = &reading->decoder->definitions;
-	struct schema *schema = ARENA_NEW(arena, struct schema);
-	struct field *fields;
-
-	schema->kind = get_up_to(reading, SCHEMA_SAMPLE);
-	schema->name = get_optional(reading, NOTE_STRING) ?: "";
-	schema->function = get_optional(reading, NOTE_STRING);
-	schema->field_count = get_count(reading);
-	schema->fields = fields = ARENA_ARRAY(arena, struct field, schema->field_count);
-	for (size_t i = 0; i < schema->field_count; i++) {
-		fields[i].name = get_defined(reading, NOTE_STRING);
-		fields[i].shape = get_defined(reading, NOTE_SHAPE);
-	}
-	define(reading, NOTE_SCHEMA, schema);
-}
-
-static void read_frame(struct reading *reading, UNUSED struct note *note)
-{
-	struct frame *frame = ARENA_NEW(&reading->decoder->definitions, struct frame);
-	uint64_t flags;
-
-	frame->address = get(reading);
-	frame->module_address = get(reading);
-	frame->offset = get(reading);
-	frame->function = get_optional(reading, NOTE_STRING);
-	frame->file = get_optional(reading, NOTE_STRING);
-	frame->module = get_optional(reading, NOTE_STRING);
-	frame->line = get_up_to(reading, UINT32_MAX);
-	flags = get(reading);
-	frame->inlined = flags & NOTE_FRAME_INLINED;
-	frame->in_kernel = flags & NOTE_FRAME_IN_KERNEL;
-	define(reading, NOTE_FRAME, frame);
-}
 
 /* The frames in the note, and then the `shared` outermost ones of the last stack. */
-static const struct stack *get_stack(struct reading *reading, const struct last_stack *last,
+static const struct stack *get_stack(struct note_reading *reading, const struct last_stack *last,
 				     size_t shared)
 {
 	struct note_decoder *decoder = reading->decoder;
@@ -216,16 +27,17 @@ static const struct stack *get_stack(struct reading *reading, const struct last_
 	return ARENA_MAKE(&decoder->scratch, struct stack, frames, count + shared, end);
 }
 
-static unsigned __int128 get_scalar(struct reading *reading)
+static unsigned __int128 get_scalar(struct note_reading *reading)
 {
 	uint64_t folded = get(reading), sign = -(folded & 1);
 
 	return (unsigned __int128)(get(reading) ^ sign) << 64 | (folded >> 1 ^ sign);
 }
 
-static struct value get_value(struct reading *reading, const struct shape *shape, unsigned depth);
+static struct value get_value(struct note_reading *reading, const struct shape *shape,
+			      unsigned depth);
 
-static void get_items(struct reading *reading, struct value *value, unsigned depth)
+static void get_items(struct note_reading *reading, struct value *value, unsigned depth)
 {
 	const struct shape *shape = value->shape;
 	size_t count = 1, first_member = 0;
@@ -244,7 +56,7 @@ static void get_items(struct reading *reading, struct value *value, unsigned dep
 			reading, shape->element ?: shape->members[first_member + i].shape, depth);
 }
 
-static void get_contents(struct reading *reading, struct value *value, unsigned depth)
+static void get_contents(struct note_reading *reading, struct value *value, unsigned depth)
 {
 	unsigned __int128 scalar;
 
@@ -268,7 +80,8 @@ static void get_contents(struct reading *reading, struct value *value, unsigned 
 	}
 }
 
-static struct value get_value(struct reading *reading, const struct shape *shape, unsigned depth)
+static struct value get_value(struct note_reading *reading, const struct shape *shape,
+			      unsigned depth)
 {
 	uint8_t tag = cursor_u8(&reading->in);
 	struct value value = {
@@ -276,7 +89,7 @@ static struct value get_value(struct reading *reading, const struct shape *shape
 		.state = tag & NOTE_VALUE_STATE,
 	};
 
-	require(reading, value.shape && depth <= DEPTH_LIMIT);
+	require(reading, value.shape && depth <= NOTE_DEPTH_LIMIT);
 	if (value.state == VALUE_UNAVAILABLE)
 		value.reason = copy_string(&reading->decoder->scratch,
 					   cursor_bytes(&reading->in, get(reading)));
@@ -285,7 +98,7 @@ static struct value get_value(struct reading *reading, const struct shape *shape
 	return value;
 }
 
-static const struct value *get_fields(struct reading *reading, const struct schema **schema)
+static const struct value *get_fields(struct note_reading *reading, const struct schema **schema)
 {
 	struct value *values;
 	size_t count;
@@ -298,7 +111,7 @@ static const struct value *get_fields(struct reading *reading, const struct sche
 	return values;
 }
 
-static const struct stack *get_next_stack(struct reading *reading)
+static const struct stack *get_next_stack(struct note_reading *reading)
 {
 	struct last_stack *last = last_stack_of(&reading->decoder->last_stacks, get(reading));
 	size_t shared = get_up_to(reading, last->frames.count);
@@ -308,7 +121,7 @@ static const struct stack *get_next_stack(struct reading *reading)
 	return stack;
 }
 
-static void read_event(struct reading *reading, struct note *note)
+static void read_event(struct note_reading *reading, struct note *note)
 {
 	struct event *event = &note->event;
 	enum note_stack form;
@@ -323,14 +136,14 @@ static void read_event(struct reading *reading, struct note *note)
 							: get_next_stack(reading);
 }
 
-static void read_binding(struct reading *reading, UNUSED struct note *note)
+static void read_binding(struct note_reading *reading, UNUSED struct note *note)
 {
 	void **schema = table_slot_number(&reading->decoder->bindings, get(reading));
 
 	*schema = (void *)get_defined(reading, NOTE_SCHEMA);
 }
 
-static struct statistic get_statistic(struct reading *reading)
+static struct statistic get_statistic(struct note_reading *reading)
 {
 	struct statistic statistic = { .name = get_defined(reading, NOTE_STRING) };
 	struct histogram_bucket *buckets;
@@ -355,7 +168,7 @@ static struct statistic get_statistic(struct reading *reading)
 	return statistic;
 }
 
-static struct aggregate_row get_row(struct reading *reading)
+static struct aggregate_row get_row(struct note_reading *reading)
 {
 	struct aggregate_row row = { 0 };
 	struct statistic *statistics;
@@ -389,7 +202,7 @@ static void forget_checkpoint(struct note_decoder *decoder, const char *name)
 	free(body);
 }
 
-static void read_checkpoint(struct reading *reading, UNUSED struct note *note)
+static void read_checkpoint(struct note_reading *reading, UNUSED struct note *note)
 {
 	const char *name = get_defined(reading, NOTE_STRING);
 	struct text *body;
@@ -401,7 +214,7 @@ static void read_checkpoint(struct reading *reading, UNUSED struct note *note)
 	text_add_bytes(body, reading->in.data, reading->in.size);
 }
 
-static void read_aggregate(struct reading *reading, struct note *note)
+static void read_aggregate(struct note_reading *reading, struct note *note)
 {
 	struct aggregate *aggregate = &note->aggregate;
 	struct aggregate_row *rows;
@@ -420,7 +233,7 @@ static void read_aggregate(struct reading *reading, struct note *note)
 	}
 }
 
-static struct probe_summary get_probe_summary(struct reading *reading)
+static struct probe_summary get_probe_summary(struct note_reading *reading)
 {
 	struct probe_summary probe = { .name = get_defined(reading, NOTE_STRING) };
 
@@ -434,7 +247,7 @@ static struct probe_summary get_probe_summary(struct reading *reading)
 	return probe;
 }
 
-static void read_summary(struct reading *reading, struct note *note)
+static void read_summary(struct note_reading *reading, struct note *note)
 {
 	size_t count = get_count(reading);
 	struct probe_summary *probes =
@@ -445,23 +258,23 @@ static void read_summary(struct reading *reading, struct note *note)
 	note->summary = (struct summary){ .probes = probes, .probe_count = count };
 }
 
-static void read_format(struct reading *reading, struct note *note)
+static void read_format(struct note_reading *reading, struct note *note)
 {
 	note->version = get(reading);
 }
 
-static void (*const readers[NOTE_KIND_LIMIT])(struct reading *reading, struct note *note) = {
-	[NOTE_FORMAT] = read_format,	     [NOTE_STRING] = read_string,
-	[NOTE_SHAPE] = read_shape,	     [NOTE_SCHEMA] = read_schema,
-	[NOTE_FRAME] = read_frame,	     [NOTE_EVENT] = read_event,
+static void (*const readers[NOTE_KIND_LIMIT])(struct note_reading *reading, struct note *note) = {
+	[NOTE_FORMAT] = read_format,	     [NOTE_STRING] = note_read_string,
+	[NOTE_SHAPE] = note_read_shape,	     [NOTE_SCHEMA] = note_read_schema,
+	[NOTE_FRAME] = note_read_frame,	     [NOTE_EVENT] = read_event,
 	[NOTE_AGGREGATE] = read_aggregate,   [NOTE_SUMMARY] = read_summary,
 	[NOTE_CHECKPOINT] = read_checkpoint, [NOTE_BINDING] = read_binding,
 };
 
 static bool decode_pieces(struct note_decoder *decoder, enum note_kind kind, struct note *note)
 {
-	struct reading reading = { decoder, cursor_over(text_bytes(&decoder->pieces), false),
-				   decoder->pieces.length };
+	struct note_reading reading = { decoder, cursor_over(text_bytes(&decoder->pieces), false),
+					decoder->pieces.length };
 
 	arena_reset(&decoder->scratch);
 	if (readers[kind])
