@@ -1,3 +1,4 @@
+/* dwarftap archive -o BUNDLE */
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,3 +1,4 @@
+/* The table of commands. */
 #include <string.h>
 
 #include "base/suggest.h"

@@ -73,6 +73,20 @@ static void add_text(struct writer *output, const struct finding *finding, bool 
 	add_advice(output, "cure: ", finding->cure);
 }
 
+/* `path` may be NULL. */
+static struct error *check_file(struct arena *arena, const char *path,
+				const struct search_settings *search, struct findings *findings)
+{
+	struct module *module;
+
+	if (!path)
+		return NULL;
+	TRY(module_open(path, &search->paths, &module));
+	checkup_binary(arena, module, findings);
+	module_close(module);
+	return NULL;
+}
+
 static struct error *run_doctor(struct invocation *invocation, void *closure)
 {
 	struct doctor_settings *settings = closure;
@@ -80,15 +94,12 @@ static struct error *run_doctor(struct invocation *invocation, void *closure)
 	struct findings findings = { 0 };
 	const char *area = "";
 
+	if (settings->executable && settings->search.vmlinux)
+		return error_usage("doctor checks one file: give -x or -k");
 	TRY(search_prepare(&settings->search, invocation));
 	checkup_machine(invocation->arena, &findings);
-	if (settings->executable) {
-		struct module *module;
-
-		TRY(module_open(settings->executable, &settings->search.paths, &module));
-		checkup_binary(invocation->arena, module, &findings);
-		module_close(module);
-	}
+	TRY(check_file(invocation->arena, settings->executable ?: settings->search.vmlinux,
+		       &settings->search, &findings));
 	TRY(output_open(&settings->output, 0, &output));
 	FOR_EACH(finding, &findings) {
 		if (settings->output.json)

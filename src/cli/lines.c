@@ -68,6 +68,9 @@ static struct error *run_lines(struct invocation *invocation, void *closure)
 	const char *said = "";
 	struct line_range range;
 
+	if (settings->no_inlines)
+		return error_usage(
+			"--no-inlines is for funcs and vars: lines marks every line with code");
 	TRY(line_range_parse(invocation->arena, invocation->operands.items[0], &range));
 	TRY(inspection_open(&inspection, invocation, settings, &range.point));
 	for (size_t i = 0; i < inspection.modules.count && !excerpts.count; i++)
@@ -93,8 +96,7 @@ const struct command command_lines = {
 		       ":FIRST-LAST or :FIRST+COUNT. A function's lines count from its "
 		       "declaration, as 0.\n"
 		       "A line with a star can be probed, as FILE:LINE or with the number after "
-		       "the colon, "
-		       "as FUNC:LINE. It needs no root, and a COMMAND is not run.",
+		       "the colon, as FUNC:LINE. It needs no root, and a COMMAND is not run.",
 	.examples =
 		(const struct example[]){
 			{ "Show a function", "lines -x ./server handle" },

@@ -1,3 +1,4 @@
+/* Runs the command that the first word names, and turns its error into an exit status. */
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>

@@ -123,6 +123,12 @@ static struct error *check_options(const struct probe_run *run)
 	if (run->ranges)
 		return error_hint(error_usage("--range is not supported"),
 				  "'dwarftap vars' says why a variable has no value at a point");
+	if (run->bootconfig && !run->requests.defines)
+		return error_usage("--bootconfig is only for -D");
+	if (run->externs && !run->variables)
+		return error_usage("--externs is only for -V");
+	if (run->filter && !run->variables && !run->functions)
+		return error_usage("--filter is only for -V and -F; -l and -d take their own");
 	if (run->quiet && run->verbose)
 		return error_usage("-q and -v cannot go together");
 	if (run->requests.probes.count && !run->requests.is_target_used)

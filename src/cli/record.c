@@ -1,3 +1,4 @@
+/* dwarftap record [PROBE...] */
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,3 +1,4 @@
+/* dwarftap script */
 #include <unistd.h>
 
 #include "cli/reading.h"

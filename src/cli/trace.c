@@ -1,3 +1,4 @@
+/* dwarftap trace PROBE... */
 #include <unistd.h>
 
 #include "cli/tracing.h"
@@ -38,6 +39,7 @@ static struct error *run_trace(struct invocation *invocation, void *data)
 	TRY(tracing_attach(&settings->tracing, &options, &probes, &live));
 	/* Only now, so that a wrong probe leaves an earlier file as it was. */
 	TRY(output_open(&settings->output, 0, &output));
+	messages->color = terminal_wants_color(STDERR_FILENO, settings->output.color);
 	sink = create_sink(settings, output, messages);
 	return tracing_run(live, sink, invocation);
 }

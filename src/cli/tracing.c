@@ -29,8 +29,7 @@ static const struct option tracing_rows[] = {
 	{ 0, "uretprobe", NULL, OPTION_FLAG(SETTING(trampoline)),
 	  .help = "Catch returns with the kernel's trampoline. It is faster, but rewrites return "
 		  "addresses: that can kill a program that uses exceptions, coroutines or a "
-		  "seccomp "
-		  "filter, and it cuts stacks short" },
+		  "seccomp filter, and it cuts stacks short" },
 	{ 0, "bpf", "FILE", OPTION_STRINGS(SETTING(bpf_files)),
 	  .help = "Run a BPF program, as C source or an object, at the points that its sections "
 		  "name" },
@@ -88,6 +87,8 @@ struct error *tracing_prepare(struct tracing_settings *settings,
 	if (settings->bpf_files.count > 1)
 		return error_hint(error_usage("--bpf can be given only once"),
 				  "one file may have many sections, or #include the others");
+	if (settings->clang_options.count && !settings->bpf_files.count)
+		return error_usage("--clang-opt is only for the program of --bpf");
 	*options = (struct live_options){
 		.target = { .command = invocation->command_line,
 			    .user = settings->target.user,

@@ -83,6 +83,42 @@ class Messages(harness.TestCase):
         self.assertNotIn("\x1b", harness.dwarftap("\x1b[2J", status=2).stderr)
 
 
+class Reach(harness.TestCase):
+    """An option has its effect, or is refused."""
+
+    def test_an_option_with_nothing_to_act_on_is_refused(self):
+        program = harness.build(ORDERS)
+        for option, arguments in (
+            ("--clang-opt", ["trace", "--clang-opt=-DX", "ship", "--", program]),
+            ("--no-inlines", ["lines", "--no-inlines", "-x", program, "ship"]),
+            ("--bootconfig", ["probe", "--bootconfig", "-x", program, "-L", "ship"]),
+            ("--externs", ["probe", "--externs", "-x", program, "-D", "ship"]),
+            ("--filter", ["probe", "--filter", "s*", "-x", program, "-L", "ship"]),
+            ("-k", ["doctor", "-x", program, "-k", program]),
+        ):
+            self.assertIn(option, harness.dwarftap(*arguments, status=2).stderr.splitlines()[0])
+
+    def test_after_needs_a_window_from_the_bpf_program(self):
+        harness.require_root()
+        harness.require_tool("clang")
+        folder = self.scratch()
+        (folder / "plain.c").write_text(
+            '__attribute__((section("shipped=ship"))) int shipped(void *context) { return 1; }')
+        result = harness.dwarftap("record", "--after", "1ms", "--bpf", "plain.c", "--",
+                                  harness.build(ORDERS), cwd=folder, status=2)
+        self.assertIn("--after needs a window", result.stderr)
+
+    def test_color_reaches_the_summary(self):
+        harness.require_root()
+        result = harness.dwarftap("trace", "--color", "always", "ship", "--", harness.build(ORDERS))
+        self.assertIn("\x1b[", result.stderr)
+
+    def test_doctor_checks_the_file_of_k(self):
+        records = harness.Output(
+            harness.dwarftap("doctor", "--json", "-k", harness.build(ORDERS)).stdout).records
+        self.assertIn("binary", {record["area"] for record in records})
+
+
 class Ends(harness.TestCase):
     def test_a_closed_reader_ends_quietly(self):
         reader, writer = os.pipe()

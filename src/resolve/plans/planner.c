@@ -91,5 +91,7 @@ struct error *blueprint_make(struct arena *arena, const struct probe_specs *spec
 	if (options->window.from)
 		TRY(plan_window(&planner, &options->window));
 	TRY(planner_add_services(&planner));
+	if (options->window.after && !blueprint->window)
+		return error_usage("--after needs a window, and the BPF program opens none");
 	return planner_place_hooks(&planner);
 }
