@@ -35,6 +35,17 @@ def cpu_with_orphans(command: list[object]) -> float:
         return float(counts.read().splitlines()[-1].split(",")[0]) / 1000
 
 
+def find_samply() -> str | Path | None:
+    """Debian has none, so it comes from conda-forge where micromamba is at hand."""
+    if shutil.which("samply") or not shutil.which("micromamba"):
+        return shutil.which("samply")
+    prefix = harness.CACHE.parent / "samply"
+    if not prefix.exists():
+        subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "samply"],
+                       stdout=subprocess.DEVNULL, check=True)
+    return prefix / "bin/samply"
+
+
 def rows() -> Iterator[Row]:
     harness.require_tool("perf")
     with tempfile.TemporaryDirectory() as scratch:
@@ -42,12 +53,12 @@ def rows() -> Iterator[Row]:
         count = record(small, SAMPLES)
         name = f"report --folded --no-inline, {count:,} samples"
         ours = measure(folded(small), runs=7)
-        if shutil.which("samply"):
-            samply = measure(["samply", "import", "--save-only", "-o",
+        if program := find_samply():
+            samply = measure([program, "import", "--save-only", "-o",
                               Path(scratch) / "profile.json", small], runs=7)
             yield Row(name, "s", ours.cpu, "samply import", samply.cpu, 1 / 3)
         else:
-            print("samply is not on PATH, so its row is missing. conda-forge has it.\n")
+            print("Neither samply nor micromamba is on PATH, so samply's row is missing.\n")
         yield Row(name, "s", ours.cpu, "cat", measure(["cat", small], runs=7).cpu)
         yield Row("its memory", "MB", ours.megabytes, target=64)
 

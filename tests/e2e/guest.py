@@ -74,8 +74,11 @@ class Guest:
         self.folder = Path(tempfile.mkdtemp(prefix="dwarftap-guest-"))
         (self.folder / "initramfs").write_bytes(self.initramfs())
         self.socket, theirs = socket.socketpair()
-        command = [*qemu, "-accel", "tcg", "-m", "2048", "-smp", "2", "-nodefaults", "-nic", "none",
-                   "-display", "none", "-no-reboot", "-serial", f"file:{self.folder}/console",
+        # With a thread for each CPU, QEMU can run code that the other has just patched, such as
+        # the kernel's own temporary breakpoints, and the guest then panics.
+        command = [*qemu, "-accel", "tcg,thread=single", "-m", "2048", "-smp", "2",
+                   "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
+                   "-serial", f"file:{self.folder}/console",
                    "-chardev", f"socket,id=jobs,fd={theirs.fileno()}",
                    "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=jobs",
                    "-kernel", self.kernel.image(), "-initrd", self.folder / "initramfs",

@@ -353,7 +353,7 @@ class Board(RecordCase):
         address = re.search(rb"(\w+) t render_frame", symbols)[1].decode()
         sent = self.machine.shell(
             f"$DWARFTAP record -o - -z -F 199 --from 0x{address} --to 0x{address}%return "
-            f"--after 60ms -- {stripped} 10 >sent && base64 sent", files=[stripped])
+            f"--after 60ms -- {stripped} 40 >sent && base64 sent", files=[stripped])
         path = root / "perf.data"
         path.write_bytes(base64.b64decode(sent.stdout))
         (root / stripped.parent.relative_to("/")).mkdir(parents=True)
