@@ -29,23 +29,52 @@ static const struct option report_rows[] = {
 
 static const struct option_group report_options = OPTION_GROUP("The summary", report_rows);
 
+static void add_name(struct text *list, const char *name)
+{
+	text_format(list, "%s%s", list->length ? ", " : "", name);
+}
+
+/* Folded stacks have no place for an event's name, so this says what they count. */
+static void explain_counts(const struct profile *profile, bool is_chosen, struct notifier *notifier)
+{
+	AUTO_TEXT struct text counted = { 0 };
+	AUTO_TEXT struct text left_out = { 0 };
+	size_t kinds = 0;
+
+	FOR_EACH(event, &profile->events) {
+		bool is_counted = event->is_sample || !profile->sample_tree;
+
+		if (event->is_kept)
+			add_name(is_counted ? &counted : &left_out, event->name);
+		kinds += event->is_kept && is_counted;
+	}
+	if (kinds > 1)
+		notice(notifier, NOTICE_WARNING,
+		       "the counts add up several events (%s); choose one with --event",
+		       text_string(&counted));
+	else if (kinds && !profile->sample_tree && !is_chosen)
+		notice(notifier, NOTICE_NOTE, "there are no samples, so the counts are of %s",
+		       text_string(&counted));
+	if (left_out.length)
+		notice(notifier, NOTICE_NOTE, "only samples are counted; --event chooses %s",
+		       text_string(&left_out));
+}
+
 static struct error *check_events(const struct profile *profile,
 				  const struct report_settings *settings, struct notifier *notifier)
 {
 	AUTO_TEXT struct text names = { 0 };
 
-	FOR_EACH(name, &profile->event_names)
-		text_format(&names, "%s%s", names.length ? ", " : "", *name);
-	if (!profile->event_names.count)
+	FOR_EACH(event, &profile->events)
+		add_name(&names, event->name);
+	if (!profile->events.count)
 		notice(notifier, NOTICE_WARNING, "there are no samples to report");
 	else if (profile->nodes.count == 1)
 		return error_hint(
 			error_usage("there are no samples of the event '%s'", settings->event),
 			"the recording has %s", text_string(&names));
-	else if (settings->folded && !settings->event && profile->event_names.count > 1)
-		notice(notifier, NOTICE_WARNING,
-		       "the counts add up several events (%s); choose one with --event",
-		       text_string(&names));
+	else if (settings->folded)
+		explain_counts(profile, settings->event, notifier);
 	return NULL;
 }
 

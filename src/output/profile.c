@@ -112,12 +112,13 @@ static uint32_t child_for_frame(struct profile_sink *sink, uint32_t parent,
 	return edge->child;
 }
 
-static void note_event_name(struct profile *profile, const char *name)
+static void note_event(struct profile *profile, struct profile_event event)
 {
-	FOR_EACH(known, &profile->event_names)
-		if (strcmp(*known, name) == 0)
+	FOR_EACH(known, &profile->events)
+		if (strcmp(known->name, event.name) == 0)
 			return;
-	ARENA_PUSH(&profile->arena, &profile->event_names, arena_string(&profile->arena, name));
+	event.name = arena_string(&profile->arena, event.name);
+	ARENA_PUSH(&profile->arena, &profile->events, event);
 }
 
 /* `cpu-clock` also chooses `cpu-clock:u`. */
@@ -131,15 +132,22 @@ static uint32_t tree_of(struct profile_sink *sink, const struct schema *schema)
 {
 	struct profile *profile = sink->profile;
 	void **slot = table_slot_number(&profile->trees_by_schema, (uintptr_t)schema);
+	struct profile_event event;
+	const char *label = schema->name;
+	uint32_t tree;
 
 	if (*slot)
 		return as_index(*slot);
-	note_event_name(profile, schema->name);
-	*slot = as_value(is_chosen(schema->name, profile->options.event)
-				 ? labelled_child(sink, 0, FUNCTION_EVENT,
-						  profile->options.names_only ? "" : schema->name)
-				 : 0);
-	return as_index(*slot);
+	event = (struct profile_event){ schema->name, schema->kind == SCHEMA_SAMPLE,
+					is_chosen(schema->name, profile->options.event) };
+	note_event(profile, event);
+	if (profile->options.names_only)
+		label = event.is_sample ? "samples" : "events";
+	tree = event.is_kept ? labelled_child(sink, 0, FUNCTION_EVENT, label) : 0;
+	if (tree && event.is_sample)
+		profile->sample_tree = tree;
+	*slot = as_value(tree);
+	return tree;
 }
 
 static struct error *add_event(struct sink *self, const struct event *event)

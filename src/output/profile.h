@@ -31,14 +31,21 @@ struct profile_node {
 
 struct profile_options {
 	const char *event; /* keep only the events of this name; may be NULL */
-	bool names_only;   /* tell apart neither events, nor modules, nor incomplete stacks */
+	bool names_only;   /* tell apart no modules, no incomplete stacks, and events only from
+			      samples */
+};
+
+struct profile_event {
+	const char *name;
+	bool is_sample, is_kept;
 };
 
 struct profile {
 	struct profile_options options;
 	VECTOR(struct profile_function) functions;
 	VECTOR(struct profile_node) nodes; /* each after its parent */
-	struct strings event_names;	   /* of all events, kept or not */
+	VECTOR(struct profile_event) events;
+	uint32_t sample_tree; /* the root of the last kind of sample that was kept, or 0 */
 
 	struct arena arena;
 	struct table functions_by_name, functions_by_frame, trees_by_schema, children;

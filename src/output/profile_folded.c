@@ -33,7 +33,7 @@ static void make_labels(const struct profile *profile, struct labels *labels)
 
 struct error *profile_write_folded(const struct profile *profile, struct writer *writer)
 {
-	uint32_t tree = profile->nodes.items[0].first_child;
+	uint32_t tree = profile->sample_tree ?: profile->nodes.items[0].first_child;
 	struct profile_walk walk = { .root = tree, .node = tree };
 	CLEANUP(labels_free) struct labels labels = { 0 };
 	AUTO_TEXT struct text path = { 0 };

@@ -17,7 +17,10 @@ MUST_CHECK struct error *profile_write_table(const struct profile *profile,
 					     const struct profile_table_options *options,
 					     struct writer *writer);
 
-/* "comm;outermost;...;innermost SAMPLES". The profile must have been made with `names_only`. */
+/*
+ * "comm;outermost;...;innermost SAMPLES". Other events are counted only if there are no samples.
+ * The profile must have been made with `names_only`.
+ */
 MUST_CHECK struct error *profile_write_folded(const struct profile *profile, struct writer *writer);
 
 /* One HTML page that needs no other file. */

@@ -70,6 +70,20 @@ class Summaries(harness.TestCase):
                          ":7;[unknown] 2\n")
         self.assertIn("cpu-clock, page-faults", report("-i", path, "-e", "x", status=2).stderr)
 
+    def test_folded_counts_are_of_samples_where_there_are_any(self):
+        made = perf_data.Recording()
+        tick, clock = made.tracepoint("tick", [], '""'), made.event()
+        made.add(made.sample(1, tick, fields=b""), made.sample(2, clock),
+                 made.sample(3, tick, fields=b""))
+        path = self.scratch() / "perf.data"
+        path.write_bytes(made.as_file())
+        for options, count, note in [((), 1, "--event chooses test:tick"),
+                                     (("-e", "test:tick"), 2, "^$"),
+                                     (("--time", "0.000000003,"), 1, "counts are of test:tick")]:
+            result = report("-i", path, "--folded", *options)
+            self.assertEqual(result.stdout, f":7;[unknown] {count}\n")
+            self.assertRegex(result.stderr, note)
+
     def test_a_failure_leaves_no_page(self):
         folder = self.scratch()
         report("-i", recording(), "-e", "x", "--flamegraph", folder / "page.html", status=2)
