@@ -60,7 +60,7 @@ static void emit_enter(struct emitter *emitter, struct label done)
 	emit_clock(emitter);
 	if (step->guard)
 		emit_jump_unless(emitter, step->guard, forget, forget);
-	if (step->call->probe)
+	if (step->call->probe || step->call->chosen_timeout)
 		emit_count(emitter, step->call->id, COUNTER_ENTERED);
 	workspace =
 		emit_workspace_open(emitter, emitter_map(emitter, MAP_CALLS)->value_size, forget);
@@ -131,6 +131,8 @@ static void emit_last_timeout(struct emitter *emitter)
 	emit_plan(emitter);
 	asm_jump(code, done);
 	asm_place(code, in_time);
+	if (step->call->chosen_timeout)
+		emit_claim_timeout(emitter, done);
 	if (step->loses_sight)
 		emit_count(emitter, step->plan->id, COUNTER_UNDECIDED);
 	asm_place(code, done);

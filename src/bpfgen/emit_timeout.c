@@ -126,4 +126,6 @@ void emit_claim_timeout(struct emitter *emitter, struct label is_taken)
 	asm_set(code, R0, 1);
 	asm_atomic(code, BPF_XCHG, CALL, WATCH(emitter_call_layout(emitter), has_expired), R0);
 	asm_jump_if_constant(code, BPF_JNE, R0, 0, is_taken);
+	if (emitter->step->call->chosen_timeout)
+		emit_count(emitter, emitter->step->call->id, COUNTER_SETTLED);
 }

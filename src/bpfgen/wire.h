@@ -125,6 +125,7 @@ enum counter {
 	COUNTER_ENTERED,
 	COUNTER_LEFT,
 	COUNTER_UNMATCHED,
+	COUNTER_SETTLED, /* a timeout that a BPF program armed has expired or been cancelled */
 	COUNTER_COUNT,
 };
 

@@ -100,6 +100,7 @@ struct probe_summary {
 	bool follows_calls;
 	uint64_t unreturned; /* calls that were left some other way, or are still running */
 	uint64_t unmatched;  /* returns whose entry came before attaching */
+	uint64_t forgotten;  /* timeouts that a BPF program armed, and that made way for others */
 };
 
 struct summary {

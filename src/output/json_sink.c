@@ -339,6 +339,8 @@ static void add_probe_summary(struct json *json, const struct probe_summary *pro
 		json_unsigned(json_key(json, "table_full"), probe->table_full);
 	if (probe->missed)
 		json_unsigned(json_key(json, "missed"), probe->missed);
+	if (probe->forgotten)
+		json_unsigned(json_key(json, "forgotten"), probe->forgotten);
 	if (probe->follows_calls) {
 		json_unsigned(json_key(json, "unreturned"), probe->unreturned);
 		json_unsigned(json_key(json, "unmatched"), probe->unmatched);

@@ -14,6 +14,7 @@ enum gap {
 	GAP_TABLE,
 	GAP_MISSED,
 	GAP_UNDECIDED,
+	GAP_FORGOTTEN,
 	GAP_UNRETURNED,
 	GAP_UNMATCHED,
 	GAP_COUNT,
@@ -32,6 +33,8 @@ static const struct gap_words {
 	[GAP_UNDECIDED] = { true, "hit", "dropped for want of a value that the probe needs",
 			    "print the values of its 'if' or 'do' as arguments, to see why they "
 			    "are missing" },
+	[GAP_FORGOTTEN] = { true, "timeout", "forgotten while armed, to make room for others",
+			    "raise --max-calls N" },
 	[GAP_UNRETURNED] = { false, "call", "had not returned by the end", NULL },
 	[GAP_UNMATCHED] = { false, "return", "had no entry while tracing was on", NULL },
 };
@@ -54,6 +57,7 @@ static uint64_t gap_size(const struct probe_summary *probe, enum gap gap)
 		[GAP_TABLE] = probe->table_full,
 		[GAP_MISSED] = probe->missed,
 		[GAP_UNDECIDED] = probe->undecided,
+		[GAP_FORGOTTEN] = probe->forgotten,
 		[GAP_UNRETURNED] = probe->unreturned,
 		[GAP_UNMATCHED] = probe->unmatched,
 	};

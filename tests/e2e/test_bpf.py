@@ -381,6 +381,28 @@ class Sending(Case):
         self.assertEqual(harness.Output(rest).events, [])
         return event, errors
 
+    def arm_for_each_job(self, key, length, *options):
+        """The summary of 2,000 armings."""
+        return self.trace(f"""
+            SEC("slow=work job->id")
+            int start(void *ctx, int err, int id)
+            {{
+                dwarftap_timeout_arm(ctx, {key}, {length});
+                return 0;
+            }}""", *options, arguments=[1000])
+
+    def test_forgotten_timeouts_are_counted(self):
+        output = self.arm_for_each_job("bpf_get_current_pid_tgid() << 32 | id", "1ULL << 50",
+                                       "--max-calls", 1024)
+        self.assertIn(output.summary["slow__timeout"]["forgotten"], range(2000 - 1024, 2000))
+        self.assertIn("raise --max-calls", output.process.stderr)
+
+    def test_arming_again_loses_no_timeout(self):
+        for length, least in ("1ULL << 50", 0), (1, 1998):
+            output = self.arm_for_each_job("bpf_get_current_pid_tgid()", length)
+            self.assertNotIn("forgotten", output.summary["slow__timeout"])
+            self.assertIn(len(output.events), range(least, least + 3))
+
     def test_a_timeout_fires_while_the_thread_is_blocked(self):
         event, _ = self.first_event_while_blocked(
             "--bpf", compiled(source(timeouts("key == 2 ? 30000000 : 1ULL << 50"))), "--",

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "live/events/timeouts.h"
 
 struct totals {
 	uint64_t counters[COUNTER_COUNT];
@@ -74,6 +75,11 @@ struct error *summary_report(const struct loaded *loaded, const struct aggregate
 			       "--max-keys), and %" PRIu64 " with an unavailable operand",
 			       probe->name, gaps.table_full, gaps.undecided);
 	}
+	FOR_EACH(call, &blueprint->calls)
+		if ((*call)->chosen_timeout)
+			TRY(timeouts_count_forgotten(
+				loaded, *call,
+				&probes[(*call)->timeout_plan->probe->index].forgotten));
 	if (sampler)
 		probes[count++] = sampler_summary(sampler, loaded, notifier);
 	return sink_summary(sink, &(struct summary){ probes, count });

@@ -60,6 +60,11 @@ static uint64_t saved_stack_pointer(const struct call_layout *layout, const uint
 	return *(const uint64_t *)(remembered + layout->registers_offset + place->pt_regs_offset);
 }
 
+static const struct call_watch *watch_of(const struct call_layout *layout, const void *remembered)
+{
+	return (const void *)((const uint8_t *)remembered + layout->watch_offset);
+}
+
 static void look_at_call(void *closure, const void *key, const void *value)
 {
 	struct timeouts *timeouts = closure;
@@ -72,7 +77,7 @@ static void look_at_call(void *closure, const void *key, const void *value)
 	if (!table_get_number(&timeouts->timers, call_key->id))
 		return;
 	layout = &timeouts->loaded->compilation->call_layouts[call_key->id];
-	watch = (const void *)((const uint8_t *)value + layout->watch_offset);
+	watch = watch_of(layout, value);
 	due = later_by(header->start, watch->timeout);
 	if (due > timeouts->now)
 		timeouts->next_look = MIN(timeouts->next_look, due);
@@ -154,4 +159,32 @@ void timeouts_fire(const struct timeouts *timeouts, struct overdue_call *call, s
 	if (call->stack_pointer)
 		read_memory((pid_t)thread->tid, call->stack_pointer, stack_limit, stack);
 	bpf_prog_test_run_opts(timer->program, &run);
+}
+
+struct census {
+	const struct call_layout *layout;
+	uint64_t armed;
+};
+
+static void count_armed(void *closure, const void *key, const void *value)
+{
+	struct census *census = closure;
+	const struct call_key *call_key = key;
+
+	if (call_key->id == census->layout->call->id)
+		census->armed += !watch_of(census->layout, value)->has_expired;
+}
+
+/* The kernel makes room in the map without a word, so these are what nothing else accounts for. */
+struct error *timeouts_count_forgotten(const struct loaded *loaded, const struct call *call,
+				       uint64_t *count)
+{
+	struct census census = { .layout = &loaded->compilation->call_layouts[call->id] };
+	uint64_t counters[COUNTER_COUNT] = { 0 };
+
+	TRY(loaded_visit_map(loaded, MAP_CALLS, count_armed, &census));
+	loaded_add_counters(loaded, call->id, counters);
+	*count = counters[COUNTER_ENTERED] -
+		 MIN(counters[COUNTER_ENTERED], counters[COUNTER_SETTLED] + census.armed);
+	return NULL;
 }

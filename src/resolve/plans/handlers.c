@@ -185,6 +185,14 @@ static struct call *plan_timeout(struct planner *planner, const struct plan *hit
 	return call;
 }
 
+static struct step cancelling(struct planner *planner, struct call *call)
+{
+	return (struct step){ .kind = STEP_LEAVE,
+			      .frame = parameter(planner, 0),
+			      .plan = call->timeout_plan,
+			      .call = call };
+}
+
 static void plan_arming(struct planner *planner, struct table *timeouts, const struct plan *hit)
 {
 	struct call **call;
@@ -193,6 +201,7 @@ static void plan_arming(struct planner *planner, struct table *timeouts, const s
 		return;
 	call = (struct call **)table_slot_number(timeouts, hit->handler->index);
 	*call = *call ?: plan_timeout(planner, hit);
+	serve(planner, hit->services, SERVICE_TIMEOUT_ARM, cancelling(planner, *call));
 	serve(planner, hit->services, SERVICE_TIMEOUT_ARM,
 	      (struct step){ .kind = STEP_ENTER, .frame = parameter(planner, 0), .call = *call });
 }
@@ -202,10 +211,7 @@ static void plan_cancelling(struct planner *planner, struct services *services)
 	FOR_EACH(call, &planner->blueprint->calls)
 		if ((*call)->chosen_timeout)
 			serve(planner, services, SERVICE_TIMEOUT_CANCEL,
-			      (struct step){ .kind = STEP_LEAVE,
-					     .frame = parameter(planner, 0),
-					     .plan = (*call)->timeout_plan,
-					     .call = *call });
+			      cancelling(planner, *call));
 }
 
 struct error *planner_add_services(struct planner *planner)
