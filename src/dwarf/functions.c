@@ -26,7 +26,7 @@ static enum name_match match_mangled(struct function_query *query, const struct 
 	return *(const enum name_match *)*verdict;
 }
 
-static unsigned rank_function(struct die_query *self, const struct scanner *scanner,
+static unsigned rank_function(struct die_query *self, const struct die_scanner *scanner,
 			      const struct scanned_die *scanned)
 {
 	struct function_query *query = CONTAINER_OF(self, struct function_query, query);

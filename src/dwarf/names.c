@@ -71,7 +71,7 @@ static unsigned rank_enumerator(const struct name_query *query, uint64_t id, con
 	return rank_name(query, qualified);
 }
 
-static unsigned rank_definition(struct die_query *self, const struct scanner *scanner,
+static unsigned rank_definition(struct die_query *self, const struct die_scanner *scanner,
 				const struct scanned_die *die)
 {
 	struct name_query *query = CONTAINER_OF(self, struct name_query, query);
@@ -86,7 +86,7 @@ static unsigned rank_definition(struct die_query *self, const struct scanner *sc
 	return rank ? 2 * rank + !(TAG_BIT(scanner->tag) & KEYWORD_TAGS) : 0;
 }
 
-static unsigned rank_until_whole(struct die_query *self, const struct scanner *scanner,
+static unsigned rank_until_whole(struct die_query *self, const struct die_scanner *scanner,
 				 const struct scanned_die *die)
 {
 	struct name_query *query = CONTAINER_OF(self, struct name_query, query);
@@ -231,7 +231,7 @@ bool debuginfo_find_definition(struct debuginfo *debuginfo, Dwarf_Die *declarati
 	return query.name && find_definition(&query, NULL, definition);
 }
 
-static unsigned rank_variable(struct die_query *self, const struct scanner *scanner,
+static unsigned rank_variable(struct die_query *self, const struct die_scanner *scanner,
 			      const struct scanned_die *die)
 {
 	struct name_query *query = CONTAINER_OF(self, struct name_query, query);
@@ -307,7 +307,7 @@ struct suggestion_query {
 	struct suggestions *suggestions;
 };
 
-static unsigned offer(struct die_query *self, const struct scanner *scanner,
+static unsigned offer(struct die_query *self, const struct die_scanner *scanner,
 		      const struct scanned_die *die)
 {
 	bool is_usable = scanner->tag == DW_TAG_subprogram ? !die->is_declaration

@@ -1,5 +1,5 @@
 /* How a unit's DIEs nest, which DWARF only tells from the outside in, and which have an address. */
-#include "dwarf/scanner.h"
+#include "dwarf/die_scanner.h"
 
 enum {
 	NO_PARENT = UINT32_MAX
@@ -30,15 +30,15 @@ static bool may_have_code(unsigned tag)
 
 static struct outline *outline_of(struct debuginfo *debuginfo, struct unit *unit)
 {
-	AUTO_SCANNER struct scanner scanner = { .debuginfo = debuginfo };
+	AUTO_DIE_SCANNER struct die_scanner scanner = { .debuginfo = debuginfo };
 	AUTO_VECTOR VECTOR(struct outline_entry) entries = { 0 };
 	uint32_t open = NO_PARENT, open_count = 0;
 
 	if (unit->outline)
 		return unit->outline;
-	for (scanner_start_unit(&scanner, unit); scanner_next(&scanner);) {
+	for (die_scanner_start_unit(&scanner, unit); die_scanner_next(&scanner);) {
 		uint32_t offset = (uint32_t)(scanner.id - unit->id);
-		bool has_code = may_have_code(scanner.tag) && scanner_read(&scanner).has_code;
+		bool has_code = may_have_code(scanner.tag) && die_scanner_read(&scanner).has_code;
 
 		for (; open_count > scanner.depth; open_count--) {
 			entries.items[open].end = offset;

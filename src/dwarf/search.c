@@ -20,7 +20,7 @@ struct search {
 	struct die_query *query;
 	struct found_dies *found;
 	struct table indexes; /* from a DIE's id to one more than its index in `found` */
-	struct scanner scanner;
+	struct die_scanner scanner;
 	struct found_dies links; /* the current unit's references, each with its target as `root` */
 	VECTOR(struct unit *) imports;
 	struct needles names, shared_names;
@@ -33,7 +33,7 @@ static void search_free(struct search *search)
 
 	object_release(file->object, file->sections[DEBUG_STR].bytes);
 	table_free(&search->indexes);
-	scanner_free(&search->scanner);
+	die_scanner_free(&search->scanner);
 	vector_free(&search->links);
 	vector_free(&search->imports);
 }
@@ -156,8 +156,8 @@ static void follow_links(struct search *search)
 static void consider(struct search *search, bool by_name)
 {
 	struct die_query *query = search->query;
-	struct scanner *scanner = &search->scanner;
-	struct scanned_die die = scanner_read(scanner);
+	struct die_scanner *scanner = &search->scanner;
+	struct scanned_die die = die_scanner_read(scanner);
 	struct found_die found = { scanner->id,	 scanner->id,	scanner->tag,	   0,
 				   die.has_code, die.has_value, die.is_declaration };
 
@@ -191,21 +191,21 @@ static uint64_t tags_to_enter(const struct die_query *query, struct unit *unit)
 
 static void scan_unit(struct search *search, struct unit *unit, bool by_name)
 {
-	struct scanner *scanner = &search->scanner;
+	struct die_scanner *scanner = &search->scanner;
 	uint64_t entered = tags_to_enter(search->query, unit);
 
 	search->links.count = 0;
-	for (scanner_start_unit(scanner, unit);
-	     !search->query->is_satisfied && scanner_next(scanner);) {
+	for (die_scanner_start_unit(scanner, unit);
+	     !search->query->is_satisfied && die_scanner_next(scanner);) {
 		uint64_t tag = scanner->tag < 64 ? TAG_BIT(scanner->tag) : 0;
 
 		if (tag & search->query->tags)
 			consider(search, by_name);
 		else if (scanner->tag == DW_TAG_imported_unit && search->imports.count)
-			VECTOR_PUSH(&search->imports,
-				    unit_of_id(search->debuginfo, scanner_read(scanner).origin));
+			VECTOR_PUSH(&search->imports, unit_of_id(search->debuginfo,
+								 die_scanner_read(scanner).origin));
 		if (scanner->has_children && scanner->depth > 0 && !(tag & entered))
-			scanner_skip_children(scanner);
+			die_scanner_skip_children(scanner);
 	}
 	follow_links(search);
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "dwarf/scanner.h"
+#include "dwarf/die_scanner.h"
 
 #define TAG_BIT(tag) (UINT64_C(1) << (tag))
 
@@ -17,7 +17,7 @@ struct die_query {
 	bool enters_functions;
 	bool follows_references; /* also finds the copies and definitions of what is found */
 	/* Asked of each DIE with the name and a tag. 0 turns it down; else its rank. */
-	unsigned (*rank)(struct die_query *self, const struct scanner *scanner,
+	unsigned (*rank)(struct die_query *self, const struct die_scanner *scanner,
 			 const struct scanned_die *die);
 	bool is_satisfied; /* rank() sets this to end the search */
 };

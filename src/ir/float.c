@@ -11,16 +11,16 @@ struct unpacked {
 	const struct expr *is_nan;
 };
 
-struct layout {
+struct float_layout {
 	unsigned fraction_bits, sign_bit;
 	uint64_t bias, infinity;
 };
 
-static struct layout layout_of(unsigned size)
+static struct float_layout layout_of(unsigned size)
 {
 	if (size == 4)
-		return (struct layout){ 23, 31, 127, UINT64_C(0xff) << 23 };
-	return (struct layout){ 52, 63, 1023, UINT64_C(0x7ff) << 52 };
+		return (struct float_layout){ 23, 31, 127, UINT64_C(0xff) << 23 };
+	return (struct float_layout){ 52, 63, 1023, UINT64_C(0x7ff) << 52 };
 }
 
 /* Shorthand that keeps the formulas readable. Each needs a `builder` in scope. */
@@ -98,7 +98,7 @@ const struct expr *float_negate(struct expr_builder *builder, const struct expr 
 
 static struct unpacked unpack(struct expr_builder *builder, const struct expr *value, unsigned size)
 {
-	struct layout layout = layout_of(size);
+	struct float_layout layout = layout_of(size);
 	const struct expr *magnitude = float_absolute(builder, value, size);
 	const struct expr *field = RIGHT(magnitude, NUMBER(layout.fraction_bits));
 	/* Subnormal numbers share the exponent of the smallest normal ones. */
@@ -116,7 +116,7 @@ static struct unpacked unpack(struct expr_builder *builder, const struct expr *v
 /* Rounds a number whose significand is below 2^63, and odd if it is inexact. */
 static const struct expr *pack(struct expr_builder *builder, struct unpacked number, unsigned size)
 {
-	struct layout layout = layout_of(size);
+	struct float_layout layout = layout_of(size);
 	unsigned dropped = 62 - layout.fraction_bits;
 	const struct expr *scale, *deficit, *bits, *overflows;
 

@@ -15,22 +15,22 @@ enum {
 };
 
 /* The paths to try, in order. */
-struct candidates {
+struct path_list {
 	struct arena arena;
 	const struct search_paths *search;
 	const char *process_root;
 	struct strings paths;
 };
 
-static void candidates_free(struct candidates *candidates)
+static void candidates_free(struct path_list *candidates)
 {
 	arena_free(&candidates->arena);
 }
 
 #define CANDIDATES_FOR(module)                                                                     \
 	CLEANUP(candidates_free)                                                                   \
-	struct candidates candidates = { .search = (module)->search,                               \
-					 .process_root = (module)->process_root }
+	struct path_list candidates = { .search = (module)->search,                                \
+					.process_root = (module)->process_root }
 
 void add_rooted_paths(struct arena *arena, const struct search_paths *search,
 		      const char *process_root, const char *path, struct strings *paths)
@@ -44,29 +44,29 @@ void add_rooted_paths(struct arena *arena, const struct search_paths *search,
 		ARENA_PUSH(arena, paths, path);
 }
 
-static const char *join(struct candidates *candidates, const char *directory, const char *name)
+static const char *join(struct path_list *candidates, const char *directory, const char *name)
 {
 	return arena_format(&candidates->arena, "%s/%s", directory, name + (*name == '/'));
 }
 
-static void add(struct candidates *candidates, const char *path)
+static void add(struct path_list *candidates, const char *path)
 {
 	ARENA_PUSH(&candidates->arena, &candidates->paths, path);
 }
 
-static void add_rooted(struct candidates *candidates, const char *path)
+static void add_rooted(struct path_list *candidates, const char *path)
 {
 	add_rooted_paths(&candidates->arena, candidates->search, candidates->process_root, path,
 			 &candidates->paths);
 }
 
-static void add_in_debug_directories(struct candidates *candidates, const char *name)
+static void add_in_debug_directories(struct path_list *candidates, const char *name)
 {
 	FOR_EACH(directory, &candidates->search->debug_directories)
 		add(candidates, join(candidates, *directory, name));
 }
 
-static const char *directory_of(struct candidates *candidates, const char *path)
+static const char *directory_of(struct path_list *candidates, const char *path)
 {
 	AUTO_FREE char *directory = path_directory(path);
 
@@ -82,7 +82,7 @@ const char *build_id_text(struct arena *arena, struct bytes build_id)
 	return arena_string(arena, text_string(&text));
 }
 
-static const char *build_id_name(struct candidates *candidates, struct bytes build_id,
+static const char *build_id_name(struct path_list *candidates, struct bytes build_id,
 				 const char *suffix)
 {
 	const char *digits = build_id_text(&candidates->arena, build_id);
@@ -90,8 +90,7 @@ static const char *build_id_name(struct candidates *candidates, struct bytes bui
 	return arena_format(&candidates->arena, ".build-id/%.2s/%s%s", digits, digits + 2, suffix);
 }
 
-static void add_by_build_id(struct candidates *candidates, struct bytes build_id,
-			    const char *suffix)
+static void add_by_build_id(struct path_list *candidates, struct bytes build_id, const char *suffix)
 {
 	const char *name = build_id.size ? build_id_name(candidates, build_id, suffix) : NULL;
 
@@ -102,8 +101,7 @@ static void add_by_build_id(struct candidates *candidates, struct bytes build_id
 }
 
 /* perf keeps a folder for each build id, with the files `elf`, `debug` or `vdso` in it. */
-static void add_in_perf_cache(struct candidates *candidates, struct bytes build_id,
-			      const char *file)
+static void add_in_perf_cache(struct path_list *candidates, struct bytes build_id, const char *file)
 {
 	const char *name = build_id.size ? build_id_name(candidates, build_id, file) : NULL;
 	const char *cache = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
@@ -120,7 +118,7 @@ static void add_in_perf_cache(struct candidates *candidates, struct bytes build_
 void perf_cache_paths(struct arena *arena, const struct search_paths *search, struct bytes build_id,
 		      const char *file, struct strings *paths)
 {
-	CLEANUP(candidates_free) struct candidates candidates = { .search = search };
+	CLEANUP(candidates_free) struct path_list candidates = { .search = search };
 
 	add_in_perf_cache(&candidates, build_id, file);
 	FOR_EACH(path, &candidates.paths)
@@ -177,7 +175,7 @@ static struct error *open_build(const char *path, struct bytes build_id, struct 
 }
 
 /* The first candidate of the right build. Where there is none, the first other one is the error. */
-static struct error *open_first(const struct candidates *candidates, struct bytes build_id,
+static struct error *open_first(const struct path_list *candidates, struct bytes build_id,
 				struct object **object)
 {
 	struct error *first = NULL;
@@ -211,7 +209,7 @@ static struct object *fetch(enum fetch_kind kind, struct bytes build_id, const c
 struct error *module_find(const char *path, struct bytes build_id,
 			  const struct search_paths *search, struct module **module)
 {
-	CLEANUP(candidates_free) struct candidates candidates = { .search = search };
+	CLEANUP(candidates_free) struct path_list candidates = { .search = search };
 	bool is_file = *path != '[';
 	struct object *object;
 	struct error *error;
@@ -255,7 +253,7 @@ static struct debug_link read_debug_link(struct object *object)
 }
 
 /* With a symbolic link for a name, the debug file is beside what that points to. */
-static const char *real_path_of(struct candidates *candidates, const struct module *module)
+static const char *real_path_of(struct path_list *candidates, const struct module *module)
 {
 	bool is_here = !module->search->root && !module->process_root;
 	AUTO_FREE char *real = is_here ? realpath(module->path, NULL) : NULL;
@@ -263,7 +261,7 @@ static const char *real_path_of(struct candidates *candidates, const struct modu
 	return arena_string(&candidates->arena, real ?: module->path);
 }
 
-static void add_by_name(struct candidates *candidates, const char *directory, const char *name)
+static void add_by_name(struct path_list *candidates, const char *directory, const char *name)
 {
 	const char *beside = join(candidates, directory, name);
 
@@ -274,7 +272,7 @@ static void add_by_name(struct candidates *candidates, const char *directory, co
 	add_rooted(candidates, join(candidates, SYSTEM_DEBUG_DIRECTORY, beside));
 }
 
-static void list_debug_files(struct candidates *candidates, struct module *module, const char *link)
+static void list_debug_files(struct path_list *candidates, struct module *module, const char *link)
 {
 	struct bytes build_id = object_build_id(module->object);
 	const char *path = real_path_of(candidates, module), *name = path_base_name(path);
@@ -399,7 +397,7 @@ struct object *find_shared_file(struct module *module, const char *path, struct 
 	return file ?: fetch(FETCH_DEBUG_FILE, build_id, path, module->search);
 }
 
-static void list_split_files(struct candidates *candidates, struct module *module,
+static void list_split_files(struct path_list *candidates, struct module *module,
 			     const char *directory, const char *name)
 {
 	const char *path = real_path_of(candidates, module), *home = directory_of(candidates, path);

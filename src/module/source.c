@@ -84,9 +84,10 @@ static char *locate(struct module *module, const char *path)
 			    : NULL;
 }
 
-struct error *module_source(struct module *module, const char *path, const struct source **result)
+struct error *module_source(struct module *module, const char *path,
+			    const struct source_file **result)
 {
-	struct source *source = table_get_string(&module->sources, path);
+	struct source_file *source = table_get_string(&module->sources, path);
 	AUTO_FREE char *found = source ? NULL : locate(module, path);
 	AUTO_TEXT struct text contents = { 0 };
 
@@ -95,7 +96,7 @@ struct error *module_source(struct module *module, const char *path, const struc
 				  "name a folder that has it with -s DIR");
 	if (!source) {
 		TRY(file_read(found, SOURCE_SIZE_LIMIT, &contents));
-		source = ARENA_MAKE(&module->arena, struct source,
+		source = ARENA_MAKE(&module->arena, struct source_file,
 				    .path = arena_string(&module->arena, found));
 		split_lines(&module->arena, &contents, &source->lines);
 		*table_slot_string(&module->sources, path) = source;

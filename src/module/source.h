@@ -3,7 +3,7 @@
 
 #include "module/module.h"
 
-struct source {
+struct source_file {
 	const char *path;     /* where it was found */
 	struct strings lines; /* from line 1, with no line ends; Latin-1 is turned into UTF-8 */
 };
@@ -14,4 +14,4 @@ struct source {
  * is the module's.
  */
 MUST_CHECK struct error *module_source(struct module *module, const char *path,
-				       const struct source **source);
+				       const struct source_file **source);

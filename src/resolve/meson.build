@@ -1,11 +1,11 @@
 sources += files(
   'names/abi.c',
+  'names/abi_layout.c',
   'names/dwarf_entry.c',
   'names/dwarf_frame.c',
   'names/dwarf_function.c',
   'names/dwarf_source.c',
   'names/kernel_source.c',
-  'names/layout.c',
   'names/marker_arguments.c',
   'names/marker_source.c',
   'names/name_source.c',

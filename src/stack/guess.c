@@ -173,7 +173,7 @@ static bool step_through_signal(const struct guess *guess)
 	if (tracker->arm64_signal_step.rule_count == 0) {
 		trampoline_arm64_signal_rules(&rules);
 		tracker->arm64_signal_step =
-			step_from_rules(&rules, guess->arch, &tracker->builder);
+			frame_step_from_rules(&rules, guess->arch, &tracker->builder);
 	}
 	return walk_step(guess->walk, &tracker->arm64_signal_step, 0, &end);
 }

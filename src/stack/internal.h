@@ -22,7 +22,7 @@ struct process {
 struct place;
 
 struct location {
-	struct step step;
+	struct frame_step step;
 	uint64_t load_bias;
 	const struct frame *frames; /* innermost first; NULL until location_frames() */
 	uint32_t frame_count;
@@ -54,7 +54,7 @@ struct tracker {
 	struct expr_builder builder; /* in the files' arena */
 	struct table kernel_locations, unmapped_locations, point_locations;
 	struct source_frames source_frames;
-	struct step arm64_signal_step; /* made on first use */
+	struct frame_step arm64_signal_step; /* made on first use */
 	struct cached_location cache[1 << LOCATION_CACHE_BITS];
 
 	VECTOR(const struct frame *) frames;
@@ -101,8 +101,8 @@ void location_name(struct tracker *tracker, struct location *location);
 /* Whether a call can have left this return address, as far as the code at hand shows. */
 static inline bool location_is_return(const struct location *location)
 {
-	return location->file && location->step.kind != STEP_IMPOSSIBLE &&
-	       location->step.kind != STEP_PLANTED;
+	return location->file && location->step.kind != UNWIND_IMPOSSIBLE &&
+	       location->step.kind != UNWIND_PLANTED;
 }
 
 /*

@@ -6,7 +6,7 @@
 struct place {
 	struct module *module;
 	uint64_t address; /* at link time */
-	struct step step;
+	struct frame_step step;
 	const struct frame *frames; /* with no `address`; NULL until they are needed */
 	uint32_t frame_count;
 	const struct source_point *point; /* what a probe there stands for; may be NULL */
@@ -37,7 +37,8 @@ static struct place *place_at(struct tracker *tracker, struct mapped_file *file,
 	uint64_t key[] = { link_address, is_interrupted };
 	void **slot = table_slot(&file->places, key, sizeof(key));
 	uint64_t address = without_mode(module_arch(module), link_address);
-	struct step_query query = { .address = link_address, .is_interrupted = is_interrupted };
+	struct frame_step_query query = { .address = link_address,
+					  .is_interrupted = is_interrupted };
 
 	if (*slot)
 		return *slot;
@@ -45,7 +46,7 @@ static struct place *place_at(struct tracker *tracker, struct mapped_file *file,
 	query.frames = module_frames(module);
 	query.symbol = function_at(module, address - !is_interrupted);
 	*slot = ARENA_MAKE(arena_of(tracker), struct place, .module = module, .address = address,
-			   .step = step_describe(&query, &tracker->builder));
+			   .step = frame_step_describe(&query, &tracker->builder));
 	return *slot;
 }
 
@@ -55,7 +56,7 @@ static void describe_without_code(const struct subject *subject, struct location
 	struct mapped_file *file = location->file;
 	const struct jit_function *generated = NULL;
 
-	location->step.kind = STEP_NO_CODE;
+	location->step.kind = UNWIND_NO_CODE;
 	if (file->kind == FILE_GENERATED)
 		generated = files_find_generated(&tracker->files, file,
 						 location->address - !location->is_interrupted);
@@ -114,7 +115,7 @@ static struct location *new_location(struct tracker *tracker, struct table *tabl
 	*is_new = !*slot;
 	if (*is_new)
 		*slot = ARENA_MAKE(arena_of(tracker), struct location, .address = address,
-				   .is_interrupted = is_interrupted, .step.kind = STEP_NO_CODE);
+				   .is_interrupted = is_interrupted, .step.kind = UNWIND_NO_CODE);
 	return *slot;
 }
 
@@ -203,7 +204,7 @@ static void find_source_frames(struct tracker *tracker, const struct place *plac
 static void name_place(struct tracker *tracker, struct place *place, bool is_interrupted)
 {
 	bool follows_call =
-		!is_interrupted && !place->step.is_signal && place->step.kind != STEP_PLANTED;
+		!is_interrupted && !place->step.is_signal && place->step.kind != UNWIND_PLANTED;
 	const struct symbol *symbol = function_at(place->module, place->address - follows_call);
 	const struct source_frames *sources = &tracker->source_frames;
 	struct frame *frames;

@@ -46,7 +46,7 @@ static enum stack_end end_without_rules(const struct location *location)
 {
 	const struct mapped_file *file = location->file;
 
-	if (location->step.kind == STEP_NO_CODE &&
+	if (location->step.kind == UNWIND_NO_CODE &&
 	    (file->kind == FILE_BINARY || file->kind == FILE_VDSO))
 		return STACK_MISSING_FILE;
 	return STACK_NO_UNWIND_INFO;
@@ -67,18 +67,18 @@ struct unwinding {
 /* Whether the walk's new program counter is to be believed. If not, the stack ends without it. */
 static bool is_believable(const struct unwinding *unwinding, const struct location *location)
 {
-	if (location->step.kind == STEP_PLANTED)
+	if (location->step.kind == UNWIND_PLANTED)
 		return unwinding->doubted != unwinding->location;
-	return location->file && location->step.kind != STEP_IMPOSSIBLE;
+	return location->file && location->step.kind != UNWIND_IMPOSSIBLE;
 }
 
 static bool step_out(struct unwinding *unwinding, enum stack_end *end)
 {
 	const struct location *location = unwinding->location;
-	const struct step *step = &location->step;
+	const struct frame_step *step = &location->step;
 
-	if (step->is_inferred || step->kind != STEP_RULES) {
-		if (step->kind == STEP_OUTERMOST || step->kind == STEP_PLANTED) {
+	if (step->is_inferred || step->kind != UNWIND_RULES) {
+		if (step->kind == UNWIND_OUTERMOST || step->kind == UNWIND_PLANTED) {
 			*end = STACK_COMPLETE;
 			return false;
 		}
@@ -86,7 +86,7 @@ static bool step_out(struct unwinding *unwinding, enum stack_end *end)
 		unwinding->depth_at_doubt = unwinding->depth;
 		unwinding->count_at_doubt = unwinding->subject.tracker->frames.count;
 	}
-	if (step->kind == STEP_RULES)
+	if (step->kind == UNWIND_RULES)
 		return walk_step(&unwinding->walk, step, location->load_bias, end);
 	*end = end_without_rules(location);
 	return guess_step(&unwinding->subject, location, unwinding->callee, &unwinding->walk);
@@ -132,7 +132,7 @@ static void take_shortcuts(struct unwinding *unwinding)
 				     word_at(copy.data + cfa - shortcut->return_depth, is_wide) &
 					     code_mask,
 				     false);
-		if (caller->step.kind != STEP_RULES)
+		if (caller->step.kind != UNWIND_RULES)
 			break;
 		if (shortcut->frame_pointer_depth)
 			frame = word_at(copy.data + cfa - shortcut->frame_pointer_depth, is_wide) -
@@ -286,7 +286,8 @@ static enum stack_end name_user_chain(const struct subject *subject,
 			return end_in(callee, STACK_NOT_RECORDED);
 		add_frames(subject->tracker, location);
 	}
-	if (is_checked && snapshot->user_chain_length > 1 && location->step.kind == STEP_OUTERMOST)
+	if (is_checked && snapshot->user_chain_length > 1 &&
+	    location->step.kind == UNWIND_OUTERMOST)
 		return STACK_COMPLETE;
 	return snapshot->chain_end;
 }

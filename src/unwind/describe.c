@@ -47,12 +47,12 @@ static enum go_role go_role_of(const struct symbol *symbol)
 	return GO_ORDINARY;
 }
 
-static struct code_point point_of(const struct step_query *query)
+static struct frame_point point_of(const struct frame_step_query *query)
 {
 	const struct symbol *symbol = query->symbol;
-	struct code_point point = { .object = query->object,
-				    .position.address = query->address,
-				    .is_interrupted = query->is_interrupted };
+	struct frame_point point = { .object = query->object,
+				     .position.address = query->address,
+				     .is_interrupted = query->is_interrupted };
 
 	if (symbol && !symbol->is_stub) {
 		point.function = (struct range){ symbol->address, symbol->address + symbol->size };
@@ -71,7 +71,7 @@ static struct code_point point_of(const struct step_query *query)
 }
 
 /* A program whose entry point is an ordinary function has CFI that promises a caller. */
-static bool is_entry_function(const struct code_point *point)
+static bool is_entry_function(const struct frame_point *point)
 {
 	const struct object *object = point->object;
 
@@ -79,7 +79,7 @@ static bool is_entry_function(const struct code_point *point)
 	       (object_type(object) == ET_EXEC || object_interpreter(object));
 }
 
-static bool is_function_start(const struct step_query *query, uint64_t address)
+static bool is_function_start(const struct frame_step_query *query, uint64_t address)
 {
 	struct range function;
 
@@ -89,7 +89,7 @@ static bool is_function_start(const struct step_query *query, uint64_t address)
 
 /* How the rules at a point were found, if they were. */
 struct finding {
-	enum step_kind kind;
+	enum frame_step_kind kind;
 	bool is_inferred;
 };
 
@@ -117,48 +117,48 @@ static bool is_in_link_register(const struct frame_rules *rules)
 	return rules->registers[rules->return_column].kind == RULE_SAME;
 }
 
-static struct finding find_in_cfi(const struct code_point *point, const struct cfi_entry *entry,
+static struct finding find_in_cfi(const struct frame_point *point, const struct cfi_entry *entry,
 				  struct frame_rules *rules)
 {
-	struct code_point bounded = *point;
+	struct frame_point bounded = *point;
 	struct frame_rules inferred;
 
-	if (!cfi_rules_at(entry, code_point_address(point), rules))
-		return (struct finding){ .kind = STEP_UNKNOWN };
+	if (!cfi_rules_at(entry, frame_point_address(point), rules))
+		return (struct finding){ .kind = UNWIND_UNKNOWN };
 	if (object_arch(point->object) == &arch_arm64)
 		enclose_return_address(rules);
 	if (!point->is_interrupted || object_arch(point->object)->call_pushes || rules->is_signal ||
 	    rules->registers[rules->return_column].kind == RULE_UNDEFINED ||
 	    cfi_describes_epilogues(entry))
-		return (struct finding){ .kind = STEP_RULES };
+		return (struct finding){ .kind = UNWIND_RULES };
 	bounded.function = entry->range;
 	bounded.starts_with_entry &= point->function.start == entry->range.start;
 	if (infer_rules(&bounded, &inferred)) {
 		*rules = inferred;
-		return (struct finding){ .kind = STEP_RULES, .is_inferred = true };
+		return (struct finding){ .kind = UNWIND_RULES, .is_inferred = true };
 	}
 	if (is_in_link_register(rules) && infer_has_called(&bounded))
-		return (struct finding){ .kind = STEP_UNKNOWN };
-	return (struct finding){ .kind = STEP_RULES };
+		return (struct finding){ .kind = UNWIND_UNKNOWN };
+	return (struct finding){ .kind = UNWIND_RULES };
 }
 
-static struct finding find_without_cfi(const struct code_point *point, struct frame_rules *rules)
+static struct finding find_without_cfi(const struct frame_point *point, struct frame_rules *rules)
 {
-	uint64_t address = code_point_address(point);
+	uint64_t address = frame_point_address(point);
 
 	if (!object_bytes_at(point->object, address).size)
-		return (struct finding){ .kind = STEP_NO_CODE };
+		return (struct finding){ .kind = UNWIND_NO_CODE };
 	if (infer_is_start_up(point) || trampoline_ends_thread(point))
-		return (struct finding){ .kind = STEP_OUTERMOST };
+		return (struct finding){ .kind = UNWIND_OUTERMOST };
 	if (!point->is_interrupted && exidx_rules_at(point->object, address, rules))
-		return (struct finding){ .kind = STEP_RULES };
+		return (struct finding){ .kind = UNWIND_RULES };
 	if (infer_rules(point, rules) ||
 	    (point->is_interrupted && exidx_rules_at(point->object, address, rules)))
-		return (struct finding){ .kind = STEP_RULES, .is_inferred = true };
-	return (struct finding){ .kind = STEP_UNKNOWN };
+		return (struct finding){ .kind = UNWIND_RULES, .is_inferred = true };
+	return (struct finding){ .kind = UNWIND_UNKNOWN };
 }
 
-static struct finding find_rules(const struct step_query *query, struct code_point point,
+static struct finding find_rules(const struct frame_step_query *query, struct frame_point point,
 				 struct frame_rules *rules)
 {
 	enum go_role role = go_role_of(query->symbol);
@@ -167,41 +167,42 @@ static struct finding find_rules(const struct step_query *query, struct code_poi
 	bool has_cfi;
 
 	if (trampoline_signal_rules(&point, rules))
-		return (struct finding){ .kind = STEP_RULES };
+		return (struct finding){ .kind = UNWIND_RULES };
 	if (role == GO_OUTERMOST)
-		return (struct finding){ .kind = STEP_OUTERMOST };
-	has_cfi = frame_table_find(query->frames, code_point_address(&point), &entry);
+		return (struct finding){ .kind = UNWIND_OUTERMOST };
+	has_cfi = frame_table_find(query->frames, frame_point_address(&point), &entry);
 	if (!point.is_interrupted && !(has_cfi && entry.common.is_signal) &&
 	    !infer_follows_call(&point))
 		return (struct finding){ .kind = is_function_start(query, point.position.address)
-							 ? STEP_PLANTED
-							 : STEP_IMPOSSIBLE };
+							 ? UNWIND_PLANTED
+							 : UNWIND_IMPOSSIBLE };
 	if (is_entry_function(&point))
-		return (struct finding){ .kind = STEP_OUTERMOST };
+		return (struct finding){ .kind = UNWIND_OUTERMOST };
 	/* Where there is a link register, an injected call also leaves the old one on the stack. */
 	if (role == GO_SWITCHES_STACKS ||
 	    (role == GO_INTERRUPTS && !object_arch(query->object)->call_pushes))
-		return (struct finding){ .kind = STEP_UNKNOWN };
+		return (struct finding){ .kind = UNWIND_UNKNOWN };
 	finding = has_cfi ? find_in_cfi(&point, &entry, rules) : find_without_cfi(&point, rules);
 	rules->is_signal |= role == GO_INTERRUPTS;
 	return finding;
 }
 
-struct step step_describe(const struct step_query *query, struct expr_builder *builder)
+struct frame_step frame_step_describe(const struct frame_step_query *query,
+				      struct expr_builder *builder)
 {
 	struct frame_rules rules = { 0 };
-	struct code_point point = point_of(query);
+	struct frame_point point = point_of(query);
 	struct finding finding;
-	struct step step;
+	struct frame_step step;
 
 	if (!object_arch(query->object))
-		return (struct step){ .kind = STEP_UNKNOWN };
+		return (struct frame_step){ .kind = UNWIND_UNKNOWN };
 	finding = find_rules(query, point, &rules);
-	if (finding.kind != STEP_RULES)
-		return (struct step){ .kind = finding.kind };
+	if (finding.kind != UNWIND_RULES)
+		return (struct frame_step){ .kind = finding.kind };
 	if (!point.is_interrupted && is_in_link_register(&rules))
-		return (struct step){ .kind = STEP_UNKNOWN };
-	step = step_from_rules(&rules, object_arch(query->object), builder);
+		return (struct frame_step){ .kind = UNWIND_UNKNOWN };
+	step = frame_step_from_rules(&rules, object_arch(query->object), builder);
 	step.is_inferred = finding.is_inferred;
 	step.follows_clone = trampoline_follows_clone(&point);
 	return step;

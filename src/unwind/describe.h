@@ -5,7 +5,7 @@
 #include "unwind/frame_table.h"
 #include "unwind/step.h"
 
-struct step_query {
+struct frame_step_query {
 	struct object *object;
 	struct frame_table *frames;
 	/* At link time. A return address into Thumb code has its lowest bit set. */
@@ -15,4 +15,5 @@ struct step_query {
 };
 
 /* The step lives in the builder's arena. */
-struct step step_describe(const struct step_query *query, struct expr_builder *builder);
+struct frame_step frame_step_describe(const struct frame_step_query *query,
+				      struct expr_builder *builder);

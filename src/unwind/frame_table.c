@@ -4,7 +4,7 @@
 #include "unwind/cfi.h"
 
 /* In the order in which they are asked, which is that of their cost. */
-enum source {
+enum cfi_source {
 	SOURCE_EH_FRAME,
 	SOURCE_DEBUG_FRAME,
 	SOURCE_DEBUG_FILE,
@@ -39,7 +39,7 @@ void frame_table_destroy(struct frame_table *table)
 	free(table);
 }
 
-static void open_source(struct frame_table *table, enum source source)
+static void open_source(struct frame_table *table, enum cfi_source source)
 {
 	struct cfi_section *section = &table->sections[source];
 
@@ -57,7 +57,7 @@ static void open_source(struct frame_table *table, enum source source)
 
 bool frame_table_find(struct frame_table *table, uint64_t address, struct cfi_entry *entry)
 {
-	for (enum source source = 0; source < SOURCE_COUNT; source++) {
+	for (enum cfi_source source = 0; source < SOURCE_COUNT; source++) {
 		if (source == table->opened_count) {
 			table->opened_count++;
 			open_source(table, source);

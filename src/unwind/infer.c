@@ -38,7 +38,7 @@ static bool decode(const struct object *object, struct code_position *position,
 }
 
 struct search {
-	const struct code_point *point;
+	const struct frame_point *point;
 	const struct arch *arch;
 	uint64_t preserved;
 	bool seeks_return; /* else it seeks the point */
@@ -210,7 +210,7 @@ static void run(struct search *search, struct code_position start)
 	table_free(&search->visited);
 }
 
-static bool infer_from_entry(const struct code_point *point, struct frame_rules *rules)
+static bool infer_from_entry(const struct frame_point *point, struct frame_rules *rules)
 {
 	struct search search = { .point = point, .rules = rules };
 	struct code_position entry = point->position;
@@ -243,7 +243,7 @@ static bool contradict(const struct frame_rules *a, const struct frame_rules *b)
 	return a->cfa.base == b->cfa.base && a->cfa.offset != b->cfa.offset;
 }
 
-static bool infer_both_ways(const struct code_point *point, struct frame_rules *rules)
+static bool infer_both_ways(const struct frame_point *point, struct frame_rules *rules)
 {
 	struct search onward = { .point = point, .seeks_return = true, .rules = rules };
 	struct frame_rules from_entry;
@@ -259,7 +259,7 @@ static bool infer_both_ways(const struct code_point *point, struct frame_rules *
 }
 
 /* The call by which i386 code learns its own address is decoded as an ordinary instruction. */
-static bool follows_address_call(const struct code_point *point)
+static bool follows_address_call(const struct frame_point *point)
 {
 	enum {
 		CALL_SIZE = 5
@@ -273,26 +273,26 @@ static bool follows_address_call(const struct code_point *point)
 	       operation.instruction.flow == FLOW_NEXT;
 }
 
-bool infer_rules(const struct code_point *point, struct frame_rules *rules)
+bool infer_rules(const struct frame_point *point, struct frame_rules *rules)
 {
-	struct code_point actual = *point;
+	struct frame_point actual = *point;
 
 	actual.is_interrupted |= follows_address_call(point);
 	return decoder_of(object_arch(point->object)) && infer_both_ways(&actual, rules);
 }
 
-bool infer_follows_call(const struct code_point *point)
+bool infer_follows_call(const struct frame_point *point)
 {
 	const struct operation_decoder *decoder = decoder_of(object_arch(point->object));
 
 	/* What cannot be read cannot be refuted. */
-	return !decoder || !object_bytes_at(point->object, code_point_address(point)).size ||
+	return !decoder || !object_bytes_at(point->object, frame_point_address(point)).size ||
 	       decoder->follows_call(point->object, point->position);
 }
 
-bool infer_has_called(const struct code_point *point)
+bool infer_has_called(const struct frame_point *point)
 {
-	struct code_point earlier = *point;
+	struct frame_point earlier = *point;
 
 	earlier.is_interrupted = false;
 	for (unsigned i = 0; i < SEARCH_BUDGET && earlier.position.address > point->function.start;
@@ -309,7 +309,7 @@ static bool is_ever_started(const struct object *object)
 	       object_needed(object)->count == 0;
 }
 
-bool infer_is_start_up(const struct code_point *point)
+bool infer_is_start_up(const struct frame_point *point)
 {
 	const struct arch *arch = object_arch(point->object);
 	uint64_t entry = object_entry(point->object);
@@ -319,7 +319,7 @@ bool infer_is_start_up(const struct code_point *point)
 	struct operation operation;
 
 	if (!entry || !decoder_of(arch) || !is_ever_started(point->object) ||
-	    code_point_address(point) < start)
+	    frame_point_address(point) < start)
 		return false;
 	/* It runs straight on, to a jump, a trap, or a call of abort() after the one that counts.
 	 */
@@ -332,7 +332,7 @@ bool infer_is_start_up(const struct code_point *point)
 		if (flow == FLOW_RETURN)
 			return false;
 		if (flow != FLOW_NEXT && (flow != FLOW_CALL || follows_call))
-			return code_point_address(point) < position.address;
+			return frame_point_address(point) < position.address;
 		follows_call = flow == FLOW_CALL;
 	}
 	return false;

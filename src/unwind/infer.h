@@ -15,7 +15,7 @@
 #include "unwind/rules.h"
 
 /* Where a frame stands in a file's code. */
-struct code_point {
+struct frame_point {
 	struct object *object;
 	struct code_position position; /* of the next instruction that the frame will run */
 	bool is_interrupted;	       /* else it is waiting for a call to return */
@@ -24,18 +24,18 @@ struct code_point {
 };
 
 /* An address inside the instruction that the frame is at: a call may be a function's last. */
-static inline uint64_t code_point_address(const struct code_point *point)
+static inline uint64_t frame_point_address(const struct frame_point *point)
 {
 	return point->position.address - !point->is_interrupted;
 }
 
-bool infer_rules(const struct code_point *point, struct frame_rules *rules);
+bool infer_rules(const struct frame_point *point, struct frame_rules *rules);
 
 /* Whether the point, which is not interrupted, can be a return address. */
-bool infer_follows_call(const struct code_point *point);
+bool infer_follows_call(const struct frame_point *point);
 
 /* Whether a call stands between the function's start and the point. For both ARMs. */
-bool infer_has_called(const struct code_point *point);
+bool infer_has_called(const struct frame_point *point);
 
 /* Whether the point is in the few instructions that the kernel starts a program with. */
-bool infer_is_start_up(const struct code_point *point);
+bool infer_is_start_up(const struct frame_point *point);

@@ -69,7 +69,7 @@ static void store(struct path *path, const struct arch *arch, struct symbolic ad
 
 	if (!is_relative_to(address, arch->stack_pointer) || index == PATH_SLOT_LIMIT)
 		return;
-	path->slots[index] = (struct slot){ address.offset, value };
+	path->slots[index] = (struct stack_slot){ address.offset, value };
 	path->slot_count = MAX(path->slot_count, index + 1);
 }
 
@@ -157,7 +157,7 @@ static struct rule find_initial(const struct path *path, const struct arch *arch
 	struct symbolic stack = path->registers[arch->stack_pointer];
 
 	for (size_t i = 0; i < path->slot_count; i++) {
-		const struct slot *slot = &path->slots[i];
+		const struct stack_slot *slot = &path->slots[i];
 
 		if (is_initial(slot->value, number) &&
 		    (!is_relative_to(stack, arch->stack_pointer) || slot->offset >= stack.offset))

@@ -16,7 +16,7 @@ struct symbolic {
 	int32_t offset;
 };
 
-struct slot {
+struct stack_slot {
 	int32_t offset; /* from the first stack pointer */
 	struct symbolic value;
 };
@@ -27,7 +27,7 @@ struct path {
 	unsigned call_count;
 	int64_t highest_call; /* of the stack pointer at calls, as a slot's offset */
 	struct symbolic registers[PATH_REGISTER_COUNT];
-	struct slot slots[PATH_SLOT_LIMIT];
+	struct stack_slot slots[PATH_SLOT_LIMIT];
 	size_t slot_count;
 };
 

@@ -6,13 +6,13 @@
 #include "ir/interpret.h"
 
 /* The compiler of expressions has no node for the CFA, so it stands in as a spare register. */
-static struct step_rule compile_rule(const struct rule *rule, unsigned number, bool is_cfa,
-				     struct dwarf_environment *environment)
+static struct frame_step_rule compile_rule(const struct rule *rule, unsigned number, bool is_cfa,
+					   struct dwarf_environment *environment)
 {
-	struct step_rule compiled = { .number = (uint8_t)number,
-				      .kind = (uint8_t)rule->kind,
-				      .base = (uint8_t)rule->base,
-				      .offset = (int32_t)rule->offset };
+	struct frame_step_rule compiled = { .number = (uint8_t)number,
+					    .kind = (uint8_t)rule->kind,
+					    .base = (uint8_t)rule->base,
+					    .offset = (int32_t)rule->offset };
 
 	if (rule->kind == RULE_VALUE_EXPRESSION || rule->kind == RULE_SAVED_EXPRESSION)
 		compiled.expr = dwarf_expression_value(
@@ -49,21 +49,21 @@ static struct shortcut shortcut_of(const struct frame_rules *rules, const struct
 	};
 }
 
-struct step step_from_rules(const struct frame_rules *rules, const struct arch *arch,
-			    struct expr_builder *builder)
+struct frame_step frame_step_from_rules(const struct frame_rules *rules, const struct arch *arch,
+					struct expr_builder *builder)
 {
 	struct dwarf_environment environment = { .builder = builder, .arch = arch };
-	struct step_rule compiled[ARCH_REGISTER_LIMIT];
-	struct step step = { .is_signal = rules->is_signal,
-			     .return_column = (uint8_t)rules->return_column };
+	struct frame_step_rule compiled[ARCH_REGISTER_LIMIT];
+	struct frame_step step = { .is_signal = rules->is_signal,
+				   .return_column = (uint8_t)rules->return_column };
 
 	if (rules->registers[rules->return_column].kind == RULE_UNDEFINED)
-		return (struct step){ .kind = STEP_OUTERMOST };
+		return (struct frame_step){ .kind = UNWIND_OUTERMOST };
 	step.cfa = compile_rule(&rules->cfa, RULE_BASE_CFA, true, &environment);
 	if (step.cfa.kind == RULE_UNDEFINED)
-		return (struct step){ .kind = STEP_UNKNOWN };
+		return (struct frame_step){ .kind = UNWIND_UNKNOWN };
 	for (unsigned number = 0; number < ARCH_REGISTER_LIMIT; number++) {
-		struct step_rule rule;
+		struct frame_step_rule rule;
 
 		if (rules->registers[number].kind == RULE_SAME)
 			continue;
@@ -99,7 +99,7 @@ static bool is_known(const struct walk *walk, unsigned number)
 struct stepping {
 	struct machine machine;
 	const struct walk *walk;
-	const struct step *step;
+	const struct frame_step *step;
 };
 
 static bool read_register(const struct machine *machine, unsigned number, uint64_t *value)
@@ -137,7 +137,7 @@ static struct outcome register_outcome(const struct walk *walk, unsigned number,
  * gcc does not say when an epilogue has restored a register on x86. Its slot is then below the
  * stack pointer or, if it was found through that same register, in the caller's frame.
  */
-static bool was_restored(const struct stepping *stepping, const struct step_rule *rule,
+static bool was_restored(const struct stepping *stepping, const struct frame_step_rule *rule,
 			 uint64_t slot)
 {
 	const struct walk *walk = stepping->walk;
@@ -149,7 +149,7 @@ static bool was_restored(const struct stepping *stepping, const struct step_rule
 	       (rule->kind == RULE_SAVED_EXPRESSION && slot >= walk->registers[RULE_BASE_CFA]);
 }
 
-static struct outcome evaluate(const struct stepping *stepping, const struct step_rule *rule)
+static struct outcome evaluate(const struct stepping *stepping, const struct frame_step_rule *rule)
 {
 	const struct walk *walk = stepping->walk;
 	struct outcome outcome = rule->expr ? expr_interpret(rule->expr, &stepping->machine)
@@ -174,7 +174,7 @@ static enum stack_end end_of(const struct walk *walk, struct outcome failure)
 	return STACK_BAD_FRAME;
 }
 
-static bool restore_registers(struct walk *walk, const struct step *step, uint64_t load_bias,
+static bool restore_registers(struct walk *walk, const struct frame_step *step, uint64_t load_bias,
 			      enum stack_end *end)
 {
 	struct stepping stepping = {
@@ -221,7 +221,8 @@ static bool is_new_thread(const struct walk *walk)
 	       walk->registers[walk->arch == &arch_x86_64 ? RSI : 1] != 0;
 }
 
-bool walk_step(struct walk *walk, const struct step *step, uint64_t load_bias, enum stack_end *end)
+bool walk_step(struct walk *walk, const struct frame_step *step, uint64_t load_bias,
+	       enum stack_end *end)
 {
 	const struct arch *arch = walk->arch;
 	uint64_t last_stack_pointer = walk->registers[arch->stack_pointer], target;

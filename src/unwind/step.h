@@ -5,16 +5,16 @@
 #include "ir/expr.h"
 #include "unwind/rules.h"
 
-enum step_kind {
-	STEP_RULES,
-	STEP_OUTERMOST,
-	STEP_UNKNOWN,
-	STEP_NO_CODE,	 /* unknown, because the code itself is not at hand */
-	STEP_PLANTED,	 /* a return address at a function's start, as makecontext() leaves one */
-	STEP_IMPOSSIBLE, /* a return address that follows no call */
+enum frame_step_kind {
+	UNWIND_RULES,
+	UNWIND_OUTERMOST,
+	UNWIND_UNKNOWN,
+	UNWIND_NO_CODE,	   /* unknown, because the code itself is not at hand */
+	UNWIND_PLANTED,	   /* a return address at a function's start, as makecontext() leaves one */
+	UNWIND_IMPOSSIBLE, /* a return address that follows no call */
 };
 
-struct step_rule {
+struct frame_step_rule {
 	uint8_t number, kind, base;
 	int32_t offset;
 	const struct expr *expr;
@@ -29,21 +29,21 @@ struct shortcut {
 	uint32_t return_depth, frame_pointer_depth;
 };
 
-struct step {
+struct frame_step {
 	struct shortcut shortcut;
-	enum step_kind kind;
+	enum frame_step_kind kind;
 	bool is_signal;	    /* the next frame was interrupted */
 	bool is_inferred;   /* no table vouches for the rules at this very address */
 	bool follows_clone; /* the rules are the parent's, and a new thread has no caller */
 	uint8_t return_column, rule_count;
-	struct step_rule cfa;
-	const struct step_rule *rules;
+	struct frame_step_rule cfa;
+	const struct frame_step_rule *rules;
 	uint64_t undefined; /* the registers that no rule restores */
 };
 
 /* The step lives in the builder's arena. */
-struct step step_from_rules(const struct frame_rules *rules, const struct arch *arch,
-			    struct expr_builder *builder);
+struct frame_step frame_step_from_rules(const struct frame_rules *rules, const struct arch *arch,
+					struct expr_builder *builder);
 
 /* A thread's state as a walk goes up its stack. */
 struct walk {
@@ -65,4 +65,5 @@ bool walk_read(const struct walk *walk, uint64_t address, uint64_t *word);
  * Turns the state into the caller's. If it cannot, `end` says why, and the state is spoilt.
  * `load_bias` is that of the frame's module.
  */
-bool walk_step(struct walk *walk, const struct step *step, uint64_t load_bias, enum stack_end *end);
+bool walk_step(struct walk *walk, const struct frame_step *step, uint64_t load_bias,
+	       enum stack_end *end);

@@ -90,14 +90,14 @@ static void context_rules(const struct arch *arch, int64_t offset, struct frame_
 }
 
 /* How much of a trampoline may have run. Once all of it has, the thread is in the system call. */
-static size_t furthest_into(const struct code_point *point, struct bytes code)
+static size_t furthest_into(const struct frame_point *point, struct bytes code)
 {
 	if (!point->is_interrupted || point->function.start == point->position.address)
 		return 0;
 	return code.size;
 }
 
-bool trampoline_signal_rules(const struct code_point *point, struct frame_rules *rules)
+bool trampoline_signal_rules(const struct frame_point *point, struct frame_rules *rules)
 {
 	const struct arch *arch = object_arch(point->object);
 
@@ -124,7 +124,7 @@ void trampoline_arm64_signal_rules(struct frame_rules *rules)
 	context_rules(&arch_arm64, signal_trampolines[0].registers_offset, rules);
 }
 
-bool trampoline_follows_clone(const struct code_point *point)
+bool trampoline_follows_clone(const struct frame_point *point)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(clones) && point->is_interrupted; i++)
 		if (clones[i].arch == object_arch(point->object) &&
@@ -134,7 +134,7 @@ bool trampoline_follows_clone(const struct code_point *point)
 	return false;
 }
 
-bool trampoline_ends_thread(const struct code_point *point)
+bool trampoline_ends_thread(const struct frame_point *point)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(thread_ends) && !point->is_interrupted; i++)
 		if (thread_ends[i].arch == object_arch(point->object) &&

@@ -4,13 +4,13 @@
 #include "unwind/infer.h"
 
 /* If the point is in the code that ends a signal handler: how to get the interrupted registers. */
-bool trampoline_signal_rules(const struct code_point *point, struct frame_rules *rules);
+bool trampoline_signal_rules(const struct frame_point *point, struct frame_rules *rules);
 
 /* The same at the start of arm64's only trampoline, for when the vdso itself is missing. */
 void trampoline_arm64_signal_rules(struct frame_rules *rules);
 
 /* Whether the point is just after the system call that makes a thread or a process. */
-bool trampoline_follows_clone(const struct code_point *point);
+bool trampoline_follows_clone(const struct frame_point *point);
 
 /* Whether the point is a return address at which the thread ends, as in clone(). */
-bool trampoline_ends_thread(const struct code_point *point);
+bool trampoline_ends_thread(const struct frame_point *point);

@@ -9,7 +9,8 @@ enum {
 	STACK_START = 0x70000000,
 };
 
-static void take_step(struct step_query *query, struct expr_builder *builder, struct bytes stack)
+static void take_step(struct frame_step_query *query, struct expr_builder *builder,
+		      struct bytes stack)
 {
 	const struct arch *arch = object_arch(query->object);
 	struct walk walk = { .arch = arch,
@@ -18,7 +19,7 @@ static void take_step(struct step_query *query, struct expr_builder *builder, st
 			     .stack = stack,
 			     .stack_start = STACK_START,
 			     .code_mask = UINT64_MAX };
-	__auto_type step = step_describe(query, builder);
+	struct frame_step step = frame_step_describe(query, builder);
 	enum stack_end end;
 
 	for (size_t i = 0; i < ARCH_REGISTER_LIMIT; i++)
@@ -30,8 +31,8 @@ static void walk_functions(struct object *object, struct bytes stack)
 {
 	AUTO_ARENA struct arena arena = { 0 };
 	CLEANUP(expr_builder_free) struct expr_builder builder = { .arena = &arena };
-	struct step_query query = { .object = object,
-				    .frames = frame_table_create(object, NULL, NULL) };
+	struct frame_step_query query = { .object = object,
+					  .frames = frame_table_create(object, NULL, NULL) };
 	struct symbols *symbols = symbols_load(object, NULL);
 	size_t count = 0;
 

@@ -1,7 +1,7 @@
 #include "resolve/names/abi.h"
 
 #include "ir/dwarf_expression.h"
-#include "resolve/names/layout.h"
+#include "resolve/names/abi_layout.h"
 
 /* Hands out registers and stack slots. A method that gives NULL has met what it cannot place. */
 struct allocator {
@@ -60,7 +60,7 @@ static const struct place *take_stack(struct allocator *allocator, uint64_t size
 			    (int64_t)(convention->stack_offset + offset)));
 }
 
-static const struct place *take_slots(struct allocator *allocator, const struct layout *layout)
+static const struct place *take_slots(struct allocator *allocator, const struct abi_layout *layout)
 {
 	return take_stack(allocator, align_up(layout->size, allocator->word), layout->alignment);
 }
@@ -73,7 +73,7 @@ static const struct place *assemble(struct allocator *allocator, const struct pi
 }
 
 /* As many words as there are registers for, and the rest on the stack. */
-static const struct place *take_words(struct allocator *allocator, const struct layout *layout)
+static const struct place *take_words(struct allocator *allocator, const struct abi_layout *layout)
 {
 	AUTO_VECTOR struct piece_list pieces = { 0 };
 	uint64_t left = align_up(layout->size, allocator->word);
@@ -99,12 +99,12 @@ static const struct place *pointed_to(const struct abi *abi, const struct place 
 
 static const struct place *take_pointer(struct allocator *allocator)
 {
-	struct layout pointer = { .size = allocator->word, .alignment = allocator->word };
+	struct abi_layout pointer = { .size = allocator->word, .alignment = allocator->word };
 
 	return pointed_to(allocator->abi, take_words(allocator, &pointer));
 }
 
-static bool has_class(const struct layout *layout, enum scalar_class class)
+static bool has_class(const struct abi_layout *layout, enum scalar_class class)
 {
 	for (size_t i = 0; i < layout->count; i++)
 		if (layout->scalars[i].class == class)
@@ -112,7 +112,7 @@ static bool has_class(const struct layout *layout, enum scalar_class class)
 	return false;
 }
 
-static const struct place *pass_words(struct allocator *allocator, const struct layout *layout)
+static const struct place *pass_words(struct allocator *allocator, const struct abi_layout *layout)
 {
 	/* Whether floats go in vector registers is then a matter of compiler flags. */
 	if (layout->count == 0 || has_class(layout, SCALAR_VECTOR) || layout->alignment > 8 ||
@@ -121,12 +121,13 @@ static const struct place *pass_words(struct allocator *allocator, const struct 
 	return take_words(allocator, layout);
 }
 
-static bool fits_eightbytes(const struct layout *layout)
+static bool fits_eightbytes(const struct abi_layout *layout)
 {
 	return layout->size <= 16 && !layout->is_misaligned && !has_class(layout, SCALAR_X87);
 }
 
-static const struct place *pass_eightbytes(struct allocator *allocator, const struct layout *layout)
+static const struct place *pass_eightbytes(struct allocator *allocator,
+					   const struct abi_layout *layout)
 {
 	AUTO_VECTOR struct piece_list pieces = { 0 };
 	unsigned integers = 0, floats = 0, whole_vectors = 0; /* a bit for each eightbyte */
@@ -163,7 +164,7 @@ static const struct place *pass_eightbytes(struct allocator *allocator, const st
 }
 
 /* How many vector registers a value takes that is up to four floats or vectors of one size. */
-static unsigned homogeneous_count(const struct layout *layout)
+static unsigned homogeneous_count(const struct abi_layout *layout)
 {
 	const struct scalar *first = &layout->scalars[0];
 
@@ -178,7 +179,8 @@ static unsigned homogeneous_count(const struct layout *layout)
 	return (unsigned)(layout->size / first->size);
 }
 
-static const struct place *pass_aapcs64(struct allocator *allocator, const struct layout *layout)
+static const struct place *pass_aapcs64(struct allocator *allocator,
+					const struct abi_layout *layout)
 {
 	unsigned vectors = homogeneous_count(layout);
 	size_t padding = layout->alignment > 8 && allocator->next_register % 2;
@@ -198,7 +200,8 @@ static const struct place *pass_aapcs64(struct allocator *allocator, const struc
 	return take_words(allocator, layout);
 }
 
-static const struct place *pass_by_field(struct allocator *allocator, const struct layout *layout)
+static const struct place *pass_by_field(struct allocator *allocator,
+					 const struct abi_layout *layout)
 {
 	struct expr_builder *builder = allocator->abi->builder;
 	AUTO_VECTOR struct piece_list pieces = { 0 };
@@ -228,15 +231,15 @@ static const struct place *pass_by_field(struct allocator *allocator, const stru
 static const struct place *pass(struct allocator *allocator, const struct type *type)
 {
 	static const struct place *(*const by_rules[])(struct allocator *,
-						       const struct layout *) = {
+						       const struct abi_layout *) = {
 		[RULES_WORDS] = pass_words,
 		[RULES_EIGHTBYTES] = pass_eightbytes,
 		[RULES_AAPCS64] = pass_aapcs64,
 		[RULES_GO] = pass_by_field,
 	};
-	struct layout layout;
+	struct abi_layout layout;
 
-	if (!layout_of(type, &layout))
+	if (!abi_layout_of(type, &layout))
 		return NULL;
 	if (layout.is_special)
 		return take_pointer(allocator);
@@ -252,7 +255,7 @@ enum result_class {
 };
 
 static enum result_class classify_result(const struct convention *convention,
-					 const struct layout *layout)
+					 const struct abi_layout *layout)
 {
 	bool is_float = layout->count > 0 && !has_class(layout, SCALAR_INTEGER);
 
@@ -284,7 +287,7 @@ static enum result_class classify_result(const struct convention *convention,
  * register; anything else that fits a word as that word; and in memory what exceeds two words.
  */
 static enum result_class classify_rust_result(const struct convention *convention,
-					      struct layout *layout)
+					      struct abi_layout *layout)
 {
 	unsigned word = convention->arch->address_size;
 
@@ -294,7 +297,7 @@ static enum result_class classify_rust_result(const struct convention *conventio
 		return RESULT_UNKNOWN;
 	if (layout->size > 2ULL * word)
 		return RESULT_MEMORY;
-	if (!layout_merge(layout))
+	if (!abi_layout_merge(layout))
 		return RESULT_UNKNOWN;
 	if (layout->count <= 2 && !layout->has_array)
 		return RESULT_SCALARS;
@@ -303,12 +306,12 @@ static enum result_class classify_rust_result(const struct convention *conventio
 }
 
 static enum result_class result_class_of(const struct abi *abi, const struct signature *signature,
-					 struct layout *layout)
+					 struct abi_layout *layout)
 {
 	if (type_resolve(signature->result)->kind == TYPE_VOID ||
 	    abi->convention->rules == RULES_GO)
 		return RESULT_REGISTERS;
-	if (!layout_of(signature->result, layout))
+	if (!abi_layout_of(signature->result, layout))
 		return RESULT_UNKNOWN;
 	if (signature->language == LANGUAGE_RUST)
 		return classify_rust_result(abi->convention, layout);
@@ -319,7 +322,7 @@ void abi_locate_parameters(const struct abi *abi, const struct signature *signat
 			   const struct place **places)
 {
 	struct allocator allocator = start(abi, &abi->convention->arguments);
-	enum result_class result = result_class_of(abi, signature, &(struct layout){ 0 });
+	enum result_class result = result_class_of(abi, signature, &(struct abi_layout){ 0 });
 	bool is_lost = result == RESULT_UNKNOWN && !abi->convention->has_result_register;
 
 	if (result == RESULT_MEMORY && !abi->convention->has_result_register)
@@ -368,7 +371,7 @@ const struct place *abi_locate_result(const struct abi *abi, const struct signat
 {
 	struct allocator allocator = start(abi, &abi->convention->results);
 	const struct place *place = NULL;
-	struct layout layout;
+	struct abi_layout layout;
 
 	switch (result_class_of(abi, signature, &layout)) {
 	case RESULT_SCALARS:

@@ -3,9 +3,9 @@
 #include "base/memory.h"
 #include "dwarf/attributes.h"
 #include "dwarf/lines.h"
+#include "resolve/names/abi_layout.h"
 #include "resolve/names/dwarf_entry.h"
 #include "resolve/names/dwarf_function.h"
-#include "resolve/names/layout.h"
 #include "resolve/names/thread_local.h"
 #include "unwind/frame_address.h"
 
@@ -109,14 +109,14 @@ static const struct place *restore_padding(struct expr_builder *builder, const s
 {
 	AUTO_VECTOR VECTOR(struct piece) pieces = { 0 };
 	const struct place *unknown = place_unavailable(builder, OPTIMIZED_OUT);
-	struct layout layout;
+	struct abi_layout layout;
 	uint64_t described = 0, end = 0;
 
 	for (size_t i = 0; i < place->piece_count; i++)
 		described += place->pieces[i].bit_size;
 	if (place->kind != PLACE_PIECES || described >= 8 * type_size(type))
 		return place;
-	if (!layout_of(type, &layout) || layout.count != place->piece_count)
+	if (!abi_layout_of(type, &layout) || layout.count != place->piece_count)
 		return unknown;
 	for (size_t i = 0; i < layout.count; i++) {
 		const struct scalar *field = &layout.scalars[i];

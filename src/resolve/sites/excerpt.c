@@ -84,7 +84,7 @@ static struct excerpt make_excerpt(struct arena *arena, struct module *module,
 	uint64_t first = MAX(excerpt.declared_line + range->first, 1);
 	uint64_t last =
 		range->last == UINT64_MAX ? UINT64_MAX : excerpt.declared_line + range->last;
-	const struct source *source = NULL;
+	const struct source_file *source = NULL;
 	struct error *error = module_source(module, passage->file, &source);
 
 	if (passage->function)

@@ -133,7 +133,7 @@ static struct error *choose_lines(struct site_search *search, const struct passa
 {
 	const struct point_spec *point = search->point;
 	uint64_t wanted = point->line + (passage->function ? passage->first_line : 0);
-	const struct source *source;
+	const struct source_file *source;
 	struct error *error;
 
 	if (point->kind != POINT_PATTERN) {

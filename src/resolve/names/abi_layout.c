@@ -1,4 +1,4 @@
-#include "resolve/names/layout.h"
+#include "resolve/names/abi_layout.h"
 
 enum {
 	/* Malformed debug info can make a struct contain itself. */
@@ -8,13 +8,13 @@ enum {
 };
 
 struct walk {
-	struct layout *layout;
+	struct abi_layout *layout;
 	unsigned work;
 };
 
 static bool add_type(struct walk *walk, const struct type *type, uint64_t offset, unsigned depth);
 
-static bool add_scalar(struct layout *layout, struct scalar scalar, uint64_t alignment)
+static bool add_scalar(struct abi_layout *layout, struct scalar scalar, uint64_t alignment)
 {
 	uint64_t offset = scalar.offset, size = scalar.size;
 
@@ -84,7 +84,7 @@ static bool add_array(struct walk *walk, const struct type *type, uint64_t offse
 
 static bool add_type(struct walk *walk, const struct type *type, uint64_t offset, unsigned depth)
 {
-	struct layout *layout = walk->layout;
+	struct abi_layout *layout = walk->layout;
 	enum scalar_class class = SCALAR_INTEGER;
 	uint64_t size;
 
@@ -108,12 +108,12 @@ static bool add_type(struct walk *walk, const struct type *type, uint64_t offset
 	return add_scalar(layout, (struct scalar){ class, offset, size, type }, size & -size);
 }
 
-bool layout_of(const struct type *type, struct layout *layout)
+bool abi_layout_of(const struct type *type, struct abi_layout *layout)
 {
 	type = type_resolve(type);
-	*layout = (struct layout){ .size = type_size(type),
-				   .alignment = 1,
-				   .is_scalar = !type_is_record(type) || type->is_complex };
+	*layout = (struct abi_layout){ .size = type_size(type),
+				       .alignment = 1,
+				       .is_scalar = !type_is_record(type) || type->is_complex };
 	return layout->size <= SIZE_LIMIT &&
 	       (add_type(&(struct walk){ .layout = layout }, type, 0, 0) || layout->is_special);
 }
@@ -125,7 +125,7 @@ static int compare_scalars(const void *left, const void *right)
 	return COMPARE(a->offset, b->offset) ?: COMPARE(!a->type, !b->type);
 }
 
-bool layout_merge(struct layout *layout)
+bool abi_layout_merge(struct abi_layout *layout)
 {
 	size_t kept = 0;
 

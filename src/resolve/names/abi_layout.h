@@ -16,7 +16,7 @@ struct scalar {
 	const struct type *type; /* NULL for the tag of an enum with data, and a bit field */
 };
 
-struct layout {
+struct abi_layout {
 	uint64_t size, alignment;
 	struct scalar scalars[48];
 	size_t count;
@@ -29,10 +29,10 @@ struct layout {
 };
 
 /* False if some part of the type is not known. */
-bool layout_of(const struct type *type, struct layout *layout);
+bool abi_layout_of(const struct type *type, struct abi_layout *layout);
 
 /*
  * Sorts the scalars, and leaves one of those that variants or a union have in the same place.
  * False if some overlap in any other way, or differ in type.
  */
-bool layout_merge(struct layout *layout);
+bool abi_layout_merge(struct abi_layout *layout);

@@ -1,4 +1,4 @@
-#include "dwarf/scanner.h"
+#include "dwarf/die_scanner.h"
 
 #include "dwarf/forms.h"
 
@@ -8,7 +8,7 @@ enum {
 	CODE_LIMIT = 1 << 20,
 };
 
-static struct abbreviation read_abbreviation(struct scanner *scanner, struct cursor *cursor)
+static struct abbreviation read_abbreviation(struct die_scanner *scanner, struct cursor *cursor)
 {
 	struct abbreviation abbreviation = { .first_attribute = scanner->attributes.count };
 
@@ -33,7 +33,7 @@ static struct abbreviation read_abbreviation(struct scanner *scanner, struct cur
 	}
 }
 
-static void read_abbreviations(struct scanner *scanner)
+static void read_abbreviations(struct die_scanner *scanner)
 {
 	struct cursor cursor =
 		debug_file_read(scanner->debuginfo, scanner->unit->file, DEBUG_ABBREV);
@@ -58,7 +58,7 @@ static bool share_abbreviations(const struct unit *a, const struct unit *b)
 	       a->public.address_size == b->public.address_size;
 }
 
-void scanner_start_unit(struct scanner *scanner, struct unit *unit)
+void die_scanner_start_unit(struct die_scanner *scanner, struct unit *unit)
 {
 	scanner->unit = unit_prepare(unit);
 	scanner->cursor = cursor_over(unit->bytes, unit->public.big_endian);
@@ -70,19 +70,20 @@ void scanner_start_unit(struct scanner *scanner, struct unit *unit)
 		read_abbreviations(scanner);
 }
 
-void scanner_free(struct scanner *scanner)
+void die_scanner_free(struct die_scanner *scanner)
 {
 	vector_free(&scanner->abbreviations);
 	vector_free(&scanner->attributes);
 }
 
-static const struct abbreviated_attribute *
-attribute_of(const struct scanner *scanner, const struct abbreviation *abbreviation, size_t index)
+static const struct abbreviated_attribute *attribute_of(const struct die_scanner *scanner,
+							const struct abbreviation *abbreviation,
+							size_t index)
 {
 	return &scanner->attributes.items[abbreviation->first_attribute + index];
 }
 
-static inline void skip_attribute(struct scanner *scanner,
+static inline void skip_attribute(struct die_scanner *scanner,
 				  const struct abbreviated_attribute *attribute)
 {
 	if (attribute->size == FORM_SIZE_VARIES)
@@ -91,7 +92,7 @@ static inline void skip_attribute(struct scanner *scanner,
 		cursor_skip(&scanner->cursor, (uint64_t)attribute->size);
 }
 
-static inline void skip_attributes(struct scanner *scanner)
+static inline void skip_attributes(struct die_scanner *scanner)
 {
 	const struct abbreviation *abbreviation = scanner->unread;
 
@@ -104,7 +105,7 @@ static inline void skip_attributes(struct scanner *scanner)
 }
 
 /* Moves to the next entry. False if that only ends a list of children, or is damaged. */
-static inline bool step(struct scanner *scanner)
+static inline bool step(struct die_scanner *scanner)
 {
 	uint64_t code;
 
@@ -128,7 +129,7 @@ static inline bool step(struct scanner *scanner)
 	return true;
 }
 
-bool scanner_next(struct scanner *scanner)
+bool die_scanner_next(struct die_scanner *scanner)
 {
 	while (cursor_left(&scanner->cursor))
 		if (step(scanner))
@@ -136,7 +137,7 @@ bool scanner_next(struct scanner *scanner)
 	return false;
 }
 
-struct scanned_die scanner_read(struct scanner *scanner)
+struct scanned_die die_scanner_read(struct die_scanner *scanner)
 {
 	const struct abbreviation *abbreviation = scanner->unread;
 	const struct debug_file *shared = scanner->debuginfo->shared;
@@ -185,7 +186,7 @@ struct scanned_die scanner_read(struct scanner *scanner)
 	return die;
 }
 
-static void find_sibling(struct scanner *scanner)
+static void find_sibling(struct die_scanner *scanner)
 {
 	for (size_t i = 0; scanner->unread && i < scanner->unread->attribute_count; i++) {
 		const struct abbreviated_attribute *attribute =
@@ -200,7 +201,7 @@ static void find_sibling(struct scanner *scanner)
 	scanner->unread = NULL;
 }
 
-void scanner_skip_children(struct scanner *scanner)
+void die_scanner_skip_children(struct die_scanner *scanner)
 {
 	unsigned depth = scanner->depth;
 

@@ -19,7 +19,7 @@ struct abbreviated_attribute {
 };
 
 /* Start with `{ .debuginfo = ... }`. One scanner serves many units in turn. */
-struct scanner {
+struct die_scanner {
 	struct debuginfo *debuginfo;
 
 	/* The current DIE. The unit's own has depth 0. */
@@ -43,15 +43,15 @@ struct scanned_die {
 	bool has_code, has_value, is_declaration;
 };
 
-void scanner_start_unit(struct scanner *scanner, struct unit *unit);
-void scanner_free(struct scanner *scanner);
-#define AUTO_SCANNER CLEANUP(scanner_free)
+void die_scanner_start_unit(struct die_scanner *scanner, struct unit *unit);
+void die_scanner_free(struct die_scanner *scanner);
+#define AUTO_DIE_SCANNER CLEANUP(die_scanner_free)
 
 /* Moves to the next DIE, which is the first child if there is one. False at the end. */
-bool scanner_next(struct scanner *scanner);
+bool die_scanner_next(struct die_scanner *scanner);
 
 /* The current DIE's attributes. Call it at most once for each. */
-struct scanned_die scanner_read(struct scanner *scanner);
+struct scanned_die die_scanner_read(struct die_scanner *scanner);
 
 /* Makes the next DIE the current one's sibling, or that of a parent. */
-void scanner_skip_children(struct scanner *scanner);
+void die_scanner_skip_children(struct die_scanner *scanner);
