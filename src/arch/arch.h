@@ -19,11 +19,33 @@ struct arch_register {
 	unsigned pt_regs_offset;  /* in a kernel of this same architecture */
 };
 
+/* The numbers of the ELF relocations that dwarftap reads. */
+struct arch_relocations {
+	/* Those in debug sections, which add a symbol's address to so many bytes. */
+	struct {
+		unsigned type, size;
+	} absolute[3];
+	/* Those that fill a slot: see enum slot_kind. */
+	unsigned address, call, choice, tls_offset, tls_module, tls_descriptor;
+};
+
+/* How a thread finds its thread-local variables. */
+struct thread_abi {
+	unsigned header_size;  /* if blocks follow the thread pointer, what is between; else 0 */
+	unsigned table_offset; /* of the pointer to the thread's table of blocks */
+	uint32_t returns_argument; /* the code of a descriptor whose argument is the offset */
+	/* User code sets the thread pointer, and the kernel learns it only at the next switch. */
+	bool is_set_by_user;
+};
+
 struct arch {
 	const char *name; /* as uname prints it */
 	uint16_t elf_machine;
 	unsigned address_size;
 	bool char_is_signed;
+	unsigned long_double_size;
+	bool has_x87;	/* `long double` is in its 80-bit format */
+	bool has_thumb; /* the lowest bit of a pointer to code chooses the instruction set */
 
 	const struct arch_register *registers; /* the general ones: all that a probe can read */
 	size_t register_count;
@@ -36,6 +58,11 @@ struct arch {
 	const char *thread_pointer_member; /* of the kernel's task_struct; may be NULL */
 	bool thread_pointer_is_segment;	   /* that member is an x86 descriptor, whose base it is */
 
+	const struct thread_abi *thread_abi; /* may be NULL */
+
+	const struct convention *convention;
+	const struct convention *go_convention; /* may be NULL */
+	struct arch_relocations relocations;
 	const struct instruction_set *instructions; /* NULL where code cannot be decoded */
 	const struct arch *compat; /* the 32-bit processes that this kernel also runs */
 	/* A word of pt_regs that has `value` under `mask` if those are such a process's. */
@@ -59,3 +86,9 @@ const struct arch *arch_host(void);
 /* The register of `kernel` that holds register `number` of a `process`, or NULL. */
 const struct arch_register *arch_register_in_kernel(const struct arch *process, unsigned number,
 						    const struct arch *kernel);
+
+/* Where the instruction is that a symbol or a return address points to. */
+static inline uint64_t arch_code_address(const struct arch *arch, uint64_t pointer)
+{
+	return pointer & ~(uint64_t)arch->has_thumb;
+}

@@ -3,6 +3,8 @@
 
 #include <elf.h>
 
+#include "arch/convention.h"
+
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
 static const struct arch_register registers[] = {
 	{ 0, "r0", "r0", 0, 0 },     { 1, "r1", "r1", 1, 4 },	     { 2, "r2", "r2", 2, 8 },
@@ -13,11 +15,23 @@ static const struct arch_register registers[] = {
 	{ 15, "r15", "pc", 15, 60 }, { 16, "cpsr", "cpsr", 63, 64 },
 };
 
+static const struct convention convention = {
+	.arch = &arch_arm,
+	.rules = RULES_WORDS,
+	.arguments = REGISTER_LIST(0, 1, 2, 3),
+	.results = REGISTER_LIST(0, 1),
+	.vector_count = 8,
+	.stack_alignment = 8,
+	.struct_result_limit = 4,
+};
+
 const struct arch arch_arm = {
 	.name = "arm",
 	.elf_machine = EM_ARM,
 	.address_size = 4,
 	.char_is_signed = false,
+	.long_double_size = 8,
+	.has_thumb = true,
 	.registers = registers,
 	.register_count = ARRAY_LENGTH(registers),
 	.program_counter = 15,
@@ -27,4 +41,14 @@ const struct arch arch_arm = {
 	.return_address = 14,
 	.call_pushes = 0,
 	.vector_numbers = { 64, 288 },
+	.convention = &convention,
+	.relocations = {
+		.absolute = { { R_ARM_ABS32, 4 } },
+		.address = R_ARM_GLOB_DAT,
+		.call = R_ARM_JUMP_SLOT,
+		.choice = R_ARM_IRELATIVE,
+		.tls_offset = R_ARM_TLS_TPOFF32,
+		.tls_module = R_ARM_TLS_DTPMOD32,
+		.tls_descriptor = R_ARM_TLS_DESC,
+	},
 };

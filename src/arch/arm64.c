@@ -3,6 +3,7 @@
 
 #include <elf.h>
 
+#include "arch/convention.h"
 #include "arch/instruction.h"
 
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
@@ -26,11 +27,39 @@ static const struct arch_register registers[] = {
 	{ 32, "pc", "pc", 32, 256 },   { 47, "pstate", "pstate", 63, 264 },
 };
 
+static const struct thread_abi thread_abi = {
+	.header_size = 16,
+	.returns_argument = 0xf9400400, /* ldr x0, [x0, #8] */
+	.is_set_by_user = true,
+};
+
+static const struct convention convention = {
+	.arch = &arch_arm64,
+	.rules = RULES_AAPCS64,
+	.arguments = REGISTER_LIST(0, 1, 2, 3, 4, 5, 6, 7),
+	.results = REGISTER_LIST(0, 1),
+	.vector_count = 8,
+	.stack_alignment = 16,
+	.has_result_register = true,
+	.result_register = 8,
+};
+
+static const struct convention go_convention = {
+	.arch = &arch_arm64,
+	.rules = RULES_GO,
+	.arguments = REGISTER_LIST(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+	.results = REGISTER_LIST(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+	.vector_count = 16,
+	.stack_offset = 8,
+	.stack_alignment = 8,
+};
+
 const struct arch arch_arm64 = {
 	.name = "aarch64",
 	.elf_machine = EM_AARCH64,
 	.address_size = 8,
 	.char_is_signed = false,
+	.long_double_size = 16,
 	.registers = registers,
 	.register_count = ARRAY_LENGTH(registers),
 	.program_counter = 32,
@@ -45,4 +74,16 @@ const struct arch arch_arm64 = {
 	.instructions = &instructions_arm64,
 	.compat = &arch_arm,
 	.compat_sign = { 264, 0x10, 0x10 }, /* the mode in pstate */
+	.thread_abi = &thread_abi,
+	.convention = &convention,
+	.go_convention = &go_convention,
+	.relocations = {
+		.absolute = { { R_AARCH64_ABS64, 8 }, { R_AARCH64_ABS32, 4 } },
+		.address = R_AARCH64_GLOB_DAT,
+		.call = R_AARCH64_JUMP_SLOT,
+		.choice = R_AARCH64_IRELATIVE,
+		.tls_offset = R_AARCH64_TLS_TPREL,
+		.tls_module = R_AARCH64_TLS_DTPMOD,
+		.tls_descriptor = R_AARCH64_TLSDESC,
+	},
 };

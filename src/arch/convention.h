@@ -16,6 +16,11 @@ struct register_list {
 	size_t count;
 };
 
+#define REGISTER_LIST(...)                                                                         \
+	{                                                                                          \
+		{ __VA_ARGS__ }, ARRAY_LENGTH(((unsigned[]){ __VA_ARGS__ }))                       \
+	}
+
 struct convention {
 	const struct arch *arch;
 	enum convention_rules rules;
@@ -33,6 +38,3 @@ struct convention {
 	/* Attributes and flags that debug info does not record often choose another convention. */
 	bool is_often_overridden;
 };
-
-/* The platform's own, or Go's. NULL if there is none. */
-const struct convention *convention_of(const struct arch *arch, bool is_go);

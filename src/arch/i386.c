@@ -3,6 +3,7 @@
 
 #include <elf.h>
 
+#include "arch/convention.h"
 #include "arch/instruction.h"
 
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
@@ -13,11 +14,34 @@ static const struct arch_register registers[] = {
 	{ 9, "eflags", "flags", 9, 56 },
 };
 
+static const struct thread_abi thread_abi = {
+	.table_offset = 4, .returns_argument = 0xc304408b, /* mov 4(%eax), %eax; ret */
+};
+
+static const struct convention convention = {
+	.arch = &arch_i386,
+	.rules = RULES_WORDS,
+	.results = REGISTER_LIST(0, 2), /* eax, edx */
+	.stack_offset = 4,
+	.stack_alignment = 4,
+	.returns_result_address = true,
+	.is_often_overridden = true,
+};
+
+static const struct convention go_convention = {
+	.arch = &arch_i386,
+	.rules = RULES_GO,
+	.stack_offset = 4,
+	.stack_alignment = 4,
+};
+
 const struct arch arch_i386 = {
 	.name = "i386",
 	.elf_machine = EM_386,
 	.address_size = 4,
 	.char_is_signed = true,
+	.long_double_size = 12,
+	.has_x87 = true,
 	.registers = registers,
 	.register_count = ARRAY_LENGTH(registers),
 	.program_counter = 8,
@@ -30,4 +54,16 @@ const struct arch arch_i386 = {
 	.thread_pointer_member = "thread.tls_array",
 	.thread_pointer_is_segment = true,
 	.instructions = &instructions_i386,
+	.thread_abi = &thread_abi,
+	.convention = &convention,
+	.go_convention = &go_convention,
+	.relocations = {
+		.absolute = { { R_386_32, 4 } },
+		.address = R_386_GLOB_DAT,
+		.call = R_386_JMP_SLOT,
+		.choice = R_386_IRELATIVE,
+		.tls_offset = R_386_TLS_TPOFF,
+		.tls_module = R_386_TLS_DTPMOD32,
+		.tls_descriptor = R_386_TLS_DESC,
+	},
 };

@@ -3,7 +3,6 @@ sources += files(
   'arm.c',
   'arm64.c',
   'arm64_instructions.c',
-  'convention.c',
   'i386.c',
   'x86_64.c',
   'x86_instructions.c',

@@ -3,6 +3,7 @@
 
 #include <elf.h>
 
+#include "arch/convention.h"
 #include "arch/instruction.h"
 
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
@@ -18,11 +19,39 @@ static const struct arch_register registers[] = {
 	{ 16, "rip", "ip", 8, 128 },  { 49, "rflags", "flags", 9, 144 },
 };
 
+static const struct thread_abi thread_abi = {
+	.table_offset = 8, .returns_argument = 0x08408b48, /* mov 8(%rax), %rax */
+};
+
+static const struct convention convention = {
+	.arch = &arch_x86_64,
+	.rules = RULES_EIGHTBYTES,
+	.arguments = REGISTER_LIST(5, 4, 1, 2, 8, 9), /* rdi, rsi, rdx, rcx, r8, r9 */
+	.results = REGISTER_LIST(0, 1),		      /* rax, rdx */
+	.vector_count = 8,
+	.stack_offset = 8,
+	.stack_alignment = 64,
+	.returns_result_address = true,
+};
+
+static const struct convention go_convention = {
+	.arch = &arch_x86_64,
+	.rules = RULES_GO,
+	/* rax, rbx, rcx, rdi, rsi, r8 to r11 */
+	.arguments = REGISTER_LIST(0, 3, 2, 5, 4, 8, 9, 10, 11),
+	.results = REGISTER_LIST(0, 3, 2, 5, 4, 8, 9, 10, 11),
+	.vector_count = 15,
+	.stack_offset = 8,
+	.stack_alignment = 8,
+};
+
 const struct arch arch_x86_64 = {
 	.name = "x86_64",
 	.elf_machine = EM_X86_64,
 	.address_size = 8,
 	.char_is_signed = true,
+	.long_double_size = 16,
+	.has_x87 = true,
 	.registers = registers,
 	.register_count = ARRAY_LENGTH(registers),
 	.program_counter = 16,
@@ -37,4 +66,16 @@ const struct arch arch_x86_64 = {
 	.instructions = &instructions_x86_64,
 	.compat = &arch_i386,
 	.compat_sign = { 136, 0xffff, 0x23 }, /* the code segment */
+	.thread_abi = &thread_abi,
+	.convention = &convention,
+	.go_convention = &go_convention,
+	.relocations = {
+		.absolute = { { R_X86_64_64, 8 }, { R_X86_64_32, 4 }, { R_X86_64_32S, 4 } },
+		.address = R_X86_64_GLOB_DAT,
+		.call = R_X86_64_JUMP_SLOT,
+		.choice = R_X86_64_IRELATIVE,
+		.tls_offset = R_X86_64_TPOFF64,
+		.tls_module = R_X86_64_DTPMOD64,
+		.tls_descriptor = R_X86_64_TLSDESC,
+	},
 };

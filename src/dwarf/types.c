@@ -1,7 +1,5 @@
 #include "dwarf/types.h"
 
-#include <elf.h>
-
 #include "base/memory.h"
 #include "base/table.h"
 #include "dwarf/attributes.h"
@@ -102,11 +100,10 @@ static void qualify_name(struct dwarf_types *types, struct node *node)
 
 static void describe_float(struct dwarf_types *types, struct type *type)
 {
-	bool has_x87 = types->arch->elf_machine == EM_X86_64 || types->arch->elf_machine == EM_386;
 	const char *name = type->name ? type->name : "";
 
 	type->kind = strstr(name, "bf16") ? TYPE_UNKNOWN : TYPE_FLOAT;
-	type->is_extended = has_x87 && type->size > 8 && !strstr(name, "128");
+	type->is_extended = types->arch->has_x87 && type->size > 8 && !strstr(name, "128");
 }
 
 static void describe_complex(struct dwarf_types *types, struct node *node)

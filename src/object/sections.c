@@ -26,16 +26,6 @@ struct packing {
 	struct bytes data;
 };
 
-/* The relocations that debug sections use: each adds a symbol's address. */
-static const struct {
-	uint16_t machine, type, size;
-} absolute_relocations[] = {
-	{ EM_X86_64, R_X86_64_64, 8 },	    { EM_X86_64, R_X86_64_32, 4 },
-	{ EM_X86_64, R_X86_64_32S, 4 },	    { EM_AARCH64, R_AARCH64_ABS64, 8 },
-	{ EM_AARCH64, R_AARCH64_ABS32, 4 }, { EM_386, R_386_32, 4 },
-	{ EM_ARM, R_ARM_ABS32, 4 },
-};
-
 /* Before ELF had a flag for it, a compressed .debug_info was called .zdebug_info. */
 static bool has_old_compressed_name(const struct object_section *section)
 {
@@ -109,10 +99,11 @@ uint64_t object_pointer_at(const struct object *object, uint64_t address)
 
 static size_t relocation_size(const struct object *object, uint64_t type)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(absolute_relocations); i++)
-		if (absolute_relocations[i].machine == object->header.e_machine &&
-		    absolute_relocations[i].type == type)
-			return absolute_relocations[i].size;
+	const struct arch_relocations *known = &object->arch->relocations;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(known->absolute); i++)
+		if (known->absolute[i].type == type)
+			return known->absolute[i].size;
 	return 0;
 }
 

@@ -3,24 +3,6 @@
 #include "base/cursor.h"
 #include "object/internal.h"
 
-static const struct relocation_types {
-	const struct arch *arch;
-	unsigned of_kind[SLOT_TLS_DESCRIPTOR + 1];
-} relocation_types[] = {
-	{ &arch_x86_64,
-	  { R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_IRELATIVE, R_X86_64_TPOFF64,
-	    R_X86_64_DTPMOD64, R_X86_64_TLSDESC } },
-	{ &arch_i386,
-	  { R_386_GLOB_DAT, R_386_JMP_SLOT, R_386_IRELATIVE, R_386_TLS_TPOFF, R_386_TLS_DTPMOD32,
-	    R_386_TLS_DESC } },
-	{ &arch_arm64,
-	  { R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_IRELATIVE, R_AARCH64_TLS_TPREL,
-	    R_AARCH64_TLS_DTPMOD, R_AARCH64_TLSDESC } },
-	{ &arch_arm,
-	  { R_ARM_GLOB_DAT, R_ARM_JUMP_SLOT, R_ARM_IRELATIVE, R_ARM_TLS_TPOFF32, R_ARM_TLS_DTPMOD32,
-	    R_ARM_TLS_DESC } },
-};
-
 /* Without RELA, the addend is in the word that will be overwritten. */
 static int64_t stored_addend(const struct object *object, const struct slot *slot)
 {
@@ -58,14 +40,22 @@ static void add_slot(struct object *object, const struct object_section *table,
 	ARENA_PUSH(&object->arena, object->slots, slot);
 }
 
-static void add_slots(struct object *object, const struct object_section *table,
-		      const struct relocation_types *types)
+static void add_slots(struct object *object, const struct object_section *table)
 {
+	const struct arch_relocations *known = &object->arch->relocations;
+	const unsigned types[] = {
+		[SLOT_ADDRESS] = known->address,
+		[SLOT_CALL] = known->call,
+		[SLOT_CHOICE] = known->choice,
+		[SLOT_TLS_OFFSET] = known->tls_offset,
+		[SLOT_TLS_MODULE] = known->tls_module,
+		[SLOT_TLS_DESCRIPTOR] = known->tls_descriptor,
+	};
 	GElf_Rela entry;
 
 	for (size_t i = 0; object_relocation(object, table, i, &entry); i++)
-		for (size_t kind = 0; kind < ARRAY_LENGTH(types->of_kind); kind++)
-			if (GELF_R_TYPE(entry.r_info) == types->of_kind[kind])
+		for (size_t kind = 0; kind < ARRAY_LENGTH(types); kind++)
+			if (GELF_R_TYPE(entry.r_info) == types[kind])
 				add_slot(object, table, &entry, kind);
 }
 
@@ -74,11 +64,9 @@ const struct slots *object_slots(struct object *object)
 	if (object->slots)
 		return object->slots;
 	object->slots = ARENA_NEW(&object->arena, struct slots);
-	for (size_t i = 0; i < ARRAY_LENGTH(relocation_types); i++)
-		FOR_EACH(table, &object->sections)
-			if (relocation_types[i].arch == object->arch &&
-			    (table->header.sh_flags & SHF_ALLOC))
-				add_slots(object, table, &relocation_types[i]);
+	FOR_EACH(table, &object->sections)
+		if (table->header.sh_flags & SHF_ALLOC)
+			add_slots(object, table);
 	return object->slots;
 }
 

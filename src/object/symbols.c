@@ -80,9 +80,9 @@ static bool read_symbol(const struct object *object, const struct object_section
 	if (!symbol->name || !symbol->name[0] || !classify(entry, &symbol->kind) ||
 	    is_annotation(symbol))
 		return false;
-	if (object->arch == &arch_arm && symbol_is_function(symbol)) {
+	if (object->arch->has_thumb && symbol_is_function(symbol)) {
 		symbol->is_thumb = symbol->address & 1;
-		symbol->address &= ~UINT64_C(1);
+		symbol->address = arch_code_address(object->arch, symbol->address);
 	}
 	return true;
 }

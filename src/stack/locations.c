@@ -17,12 +17,6 @@ static struct arena *arena_of(struct tracker *tracker)
 	return &tracker->files.arena;
 }
 
-/* Thumb code is told by the lowest bit of a return address, which is no part of the address. */
-static uint64_t without_mode(const struct arch *arch, uint64_t address)
-{
-	return arch == &arch_arm ? address & ~UINT64_C(1) : address;
-}
-
 static const struct symbol *function_at(struct module *module, uint64_t address)
 {
 	const struct symbol *symbol = symbols_at(module_symbols(module), address);
@@ -36,7 +30,7 @@ static struct place *place_at(struct tracker *tracker, struct mapped_file *file,
 	struct module *module = file->module;
 	uint64_t key[] = { link_address, is_interrupted };
 	void **slot = table_slot(&file->places, key, sizeof(key));
-	uint64_t address = without_mode(module_arch(module), link_address);
+	uint64_t address = arch_code_address(module_arch(module), link_address);
 	struct frame_step_query query = { .address = link_address,
 					  .is_interrupted = is_interrupted };
 
@@ -90,7 +84,7 @@ static struct location *user_location(const struct subject *subject, const struc
 	if (location)
 		return location;
 	*slot = location = ARENA_MAKE(arena_of(tracker), struct location, .file = file,
-				      .address = without_mode(arch, address),
+				      .address = arch_code_address(arch, address),
 				      .is_interrupted = is_interrupted);
 	/* The call before a return address is in the segment, even where that is not. */
 	if (!file->module || !object_offset_to_address(module_object(file->module),

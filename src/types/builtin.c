@@ -1,8 +1,6 @@
 /* The types that C itself has, and those that expressions derive from others. */
 #include "types/type.h"
 
-#include <elf.h>
-
 #define INTEGER(spelling, bytes, sign)                                                             \
 	{                                                                                          \
 		.kind = TYPE_INTEGER, .name = (spelling), .size = (bytes), .is_signed = (sign)     \
@@ -33,15 +31,11 @@ static const struct type others[] = {
 	CHARACTER("unsigned char", false),
 };
 
-static const struct {
-	uint16_t elf_machine;
-	struct type type;
-} long_doubles[] = {
-	{ EM_X86_64,
-	  { .kind = TYPE_FLOAT, .name = "long double", .size = 16, .is_extended = true } },
-	{ EM_386, { .kind = TYPE_FLOAT, .name = "long double", .size = 12, .is_extended = true } },
-	{ EM_AARCH64, { .kind = TYPE_FLOAT, .name = "long double", .size = 16 } },
-	{ EM_ARM, { .kind = TYPE_FLOAT, .name = "long double", .size = 8 } },
+static const struct type long_doubles[] = {
+	{ .kind = TYPE_FLOAT, .name = "long double", .size = 8 },
+	{ .kind = TYPE_FLOAT, .name = "long double", .size = 16 },
+	{ .kind = TYPE_FLOAT, .name = "long double", .size = 12, .is_extended = true },
+	{ .kind = TYPE_FLOAT, .name = "long double", .size = 16, .is_extended = true },
 };
 
 static const struct {
@@ -92,9 +86,10 @@ const struct type *type_builtin(const struct arch *arch, const char *name)
 		if (strcmp(name, others[i].name) == 0)
 			return &others[i];
 	for (size_t i = 0; i < ARRAY_LENGTH(long_doubles); i++)
-		if (long_doubles[i].elf_machine == arch->elf_machine &&
-		    strcmp(name, long_doubles[i].type.name) == 0)
-			return &long_doubles[i].type;
+		if (long_doubles[i].size == arch->long_double_size &&
+		    long_doubles[i].is_extended == arch->has_x87 &&
+		    strcmp(name, long_doubles[i].name) == 0)
+			return &long_doubles[i];
 	if (strcmp(name, "char") == 0)
 		return &plain_chars[arch->char_is_signed];
 	return strcmp(name, "void") == 0 ? &type_void : NULL;

@@ -145,9 +145,8 @@ static bool read_entry(const struct cfi_section *section, struct record *record,
 		return false;
 	encoding = entry->common.pointer_encoding;
 	entry->section = section;
-	entry->range.start = cfi_read_pointer(section, body, encoding);
-	if (section->arch == &arch_arm)
-		entry->range.start &= ~UINT64_C(1);
+	entry->range.start =
+		arch_code_address(section->arch, cfi_read_pointer(section, body, encoding));
 	entry->range.end =
 		entry->range.start + cfi_read_pointer(section, body, encoding & ENCODING_FORMAT);
 	if (entry->common.has_augmentation_data)
@@ -230,15 +229,14 @@ static struct cfi_section empty_section(const struct object *object, bool is_eh_
 void cfi_open_eh_frame(struct cfi_section *section, struct object *object)
 {
 	*section = empty_section(object, true);
-	if (section->arch && !open_search_table(section, object))
+	if (!open_search_table(section, object))
 		open_and_index(section, object, ".eh_frame");
 }
 
 void cfi_open_debug_frame(struct cfi_section *section, struct object *object)
 {
 	*section = empty_section(object, false);
-	if (section->arch)
-		open_and_index(section, object, ".debug_frame");
+	open_and_index(section, object, ".debug_frame");
 }
 
 void cfi_close(struct cfi_section *section)

@@ -58,7 +58,7 @@ static struct frame_point point_of(const struct frame_step_query *query)
 		point.function = (struct range){ symbol->address, symbol->address + symbol->size };
 		point.starts_with_entry = !strstr(symbol->name, ".cold");
 	}
-	if (object_arch(query->object) != &arch_arm)
+	if (!object_arch(query->object)->has_thumb)
 		return point;
 	point.position.address &= ~UINT64_C(1);
 	if (!query->is_interrupted)
@@ -195,8 +195,6 @@ struct frame_step frame_step_describe(const struct frame_step_query *query,
 	struct finding finding;
 	struct frame_step step;
 
-	if (!object_arch(query->object))
-		return (struct frame_step){ .kind = UNWIND_UNKNOWN };
 	finding = find_rules(query, point, &rules);
 	if (finding.kind != UNWIND_RULES)
 		return (struct frame_step){ .kind = finding.kind };

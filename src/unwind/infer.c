@@ -313,7 +313,7 @@ bool infer_is_start_up(const struct frame_point *point)
 {
 	const struct arch *arch = object_arch(point->object);
 	uint64_t entry = object_entry(point->object);
-	bool is_thumb = arch == &arch_arm && (entry & 1), follows_call = false;
+	bool is_thumb = arch->has_thumb && (entry & 1), follows_call = false;
 	struct code_position position = { .address = entry - is_thumb, .is_thumb = is_thumb };
 	uint64_t start = position.address;
 	struct operation operation;

@@ -135,7 +135,8 @@ struct function_facts *dwarf_function_facts(struct dwarf_frame *frame)
 	die_number(&frame->function, DW_AT_calling_convention, &convention);
 	facts->is_rewritten = convention == DW_CC_nocall;
 	if (convention == DW_CC_normal || convention == DW_CC_program || facts->is_rewritten)
-		facts->abi.convention = convention_of(point->arch, frame->language == LANGUAGE_GO);
+		facts->abi.convention = frame->language == LANGUAGE_GO ? point->arch->go_convention
+								       : point->arch->convention;
 	read_signature(frame, facts);
 	facts->is_optimized = is_optimized(frame, facts, producer);
 	return facts;

@@ -146,7 +146,7 @@ static void describe_function(struct kernel_source *self, const struct site *sit
 	struct expr_builder *builder = self->builder;
 	struct btf_types *btf = module_btf(site->module);
 	const struct type *function = btf ? btf_types_function(btf, site->function) : NULL;
-	struct abi abi = { builder, convention_of(module_arch(site->module), false), SPACE_KERNEL };
+	struct abi abi = { builder, module_arch(site->module)->convention, SPACE_KERNEL };
 	const char *doubt = doubt_about(site);
 	struct signature signature = { .result = function ? function->target : NULL };
 	const struct type_body *body;

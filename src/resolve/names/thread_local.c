@@ -11,19 +11,6 @@ enum {
 	SLOT_LIST_LIMIT = 3 /* the loader's lists of modules have room for some 60 each */
 };
 
-static const struct thread_abi {
-	const struct arch *arch;
-	unsigned header_size;  /* if blocks follow the thread pointer, what is between; else 0 */
-	unsigned table_offset; /* of the pointer to the thread's table of blocks */
-	uint32_t returns_argument; /* the code of a descriptor whose argument is the offset */
-	/* User code sets the thread pointer, and the kernel learns it only at the next switch. */
-	bool is_set_by_user;
-} thread_abis[] = {
-	{ &arch_x86_64, 0, 8, 0x08408b48, false },
-	{ &arch_i386, 0, 4, 0xc304408b, false },
-	{ &arch_arm64, 16, 0, 0xf9400400, true },
-};
-
 /* A module as a site sees it, which may be in another. */
 struct view {
 	struct expr_builder *builder;
@@ -34,7 +21,7 @@ struct view {
 
 static unsigned word_size(const struct view *view)
 {
-	return view->abi->arch->address_size;
+	return module_arch(view->module)->address_size;
 }
 
 static const struct expr *address_in(const struct view *view, uint64_t link_address)
@@ -359,10 +346,7 @@ static const struct expr *address_at(const struct view *view, const struct expr 
 
 static bool open_view(struct expr_builder *builder, struct module *module, struct view *view)
 {
-	*view = (struct view){ .builder = builder, .module = module };
-	for (size_t i = 0; i < ARRAY_LENGTH(thread_abis); i++)
-		if (thread_abis[i].arch == module_arch(module))
-			view->abi = &thread_abis[i];
+	*view = (struct view){ builder, module_arch(module)->thread_abi, module, NULL };
 	return view->abi;
 }
 

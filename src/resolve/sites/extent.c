@@ -17,8 +17,7 @@ bool site_entry_of(struct module *module, Dwarf_Die *function, uint64_t *entry)
 
 	if (!debuginfo_entry(debuginfo, function, entry))
 		return false;
-	if (module_arch(module) == &arch_arm)
-		*entry &= ~UINT64_C(1);
+	*entry = arch_code_address(module_arch(module), *entry);
 	if (!is_cold(module_symbols(module), *entry))
 		return true;
 	debuginfo_ranges(debuginfo, function, NULL, &ranges);

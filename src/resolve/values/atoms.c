@@ -193,8 +193,7 @@ struct error *atom_explain(struct lowering *lowering, const struct syntax *synta
 
 static struct abi native_abi(struct lowering *lowering)
 {
-	return (struct abi){ lowering->builder, convention_of(lowering->arch, false),
-			     lowering->space };
+	return (struct abi){ lowering->builder, lowering->arch->convention, lowering->space };
 }
 
 static struct operand return_value(struct lowering *lowering)
