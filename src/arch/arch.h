@@ -11,6 +11,12 @@ enum {
 	ARCH_REGISTER_LIMIT = 64
 };
 
+/* Its bit in a set of registers; none for a number beyond the limit. */
+static inline uint64_t register_bit(unsigned number)
+{
+	return number < ARCH_REGISTER_LIMIT ? UINT64_C(1) << number : 0;
+}
+
 struct arch_register {
 	unsigned number;	  /* DWARF's, or a spare one where DWARF has none */
 	const char *name;	  /* the assembler's */

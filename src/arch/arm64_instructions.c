@@ -27,11 +27,6 @@ static bool matches(uint32_t word, struct pattern pattern)
 	return (word & pattern.mask) == pattern.bits;
 }
 
-static unsigned field(uint32_t word, unsigned low, unsigned width)
-{
-	return (unsigned)zero_extend(word >> low, width);
-}
-
 static const struct pattern branch_on_flags = { 0xff000000, 0x54000000 };
 static const struct pattern branch_on_zero = { 0x7e000000, 0x34000000 };
 static const struct pattern branch_on_bit = { 0x7e000000, 0x36000000 };
@@ -156,16 +151,17 @@ static struct branch_condition condition_of(uint32_t word)
 {
 	struct branch_condition condition = {
 		.is_known = true,
-		.is_negated = !field(word, 24, 1),
-		.number = field(word, 0, 5),
+		.is_negated = !bit_field(word, 24, 1),
+		.number = bit_field(word, 0, 5),
 	};
 
 	if (matches(word, branch_on_flags))
-		return flags_condition(field(word, 0, 4));
+		return flags_condition(bit_field(word, 0, 4));
 	if (matches(word, branch_on_zero))
-		condition.mask = field(word, 31, 1) ? UINT64_MAX : UINT32_MAX;
+		condition.mask = bit_field(word, 31, 1) ? UINT64_MAX : UINT32_MAX;
 	else if (matches(word, branch_on_bit))
-		condition.mask = UINT64_C(1) << (field(word, 31, 1) << 5 | field(word, 19, 5));
+		condition.mask = UINT64_C(1)
+				 << (bit_field(word, 31, 1) << 5 | bit_field(word, 19, 5));
 	else
 		condition.is_known = false;
 	if (condition.number == STACK_OR_ZERO)
@@ -179,26 +175,27 @@ static struct formula value_of(uint32_t word, uint64_t address)
 	static const struct pattern add_register = { 0xffc00000, 0x8b000000 };
 	static const struct pattern load_at_offset = { 0xffc00000, 0xf9400000 };
 	static const struct pattern load_at_index = { 0x3f200c00, 0x38200800 };
-	struct formula formula = formula_register(field(word, 5, 5), 0);
+	struct formula formula = formula_register(bit_field(word, 5, 5), 0);
 
 	if (matches(word, relative_address)) {
-		uint64_t offset = sign_extend(field(word, 5, 19) << 2 | field(word, 29, 2), 21);
+		uint64_t offset =
+			sign_extend(bit_field(word, 5, 19) << 2 | bit_field(word, 29, 2), 21);
 
-		formula = formula_constant(field(word, 31, 1) ? ((address >> 12) + offset) << 12
-							      : address + offset);
+		formula = formula_constant(bit_field(word, 31, 1) ? ((address >> 12) + offset) << 12
+								  : address + offset);
 		formula.is_relative = true;
 	} else if (matches(word, add_constant)) {
-		formula.displacement = field(word, 10, 12);
+		formula.displacement = bit_field(word, 10, 12);
 	} else if (matches(word, add_register)) {
-		formula.index = field(word, 16, 5);
-		formula.shift = field(word, 10, field(word, 21, 1) ? 3 : 6);
+		formula.index = bit_field(word, 16, 5);
+		formula.shift = bit_field(word, 10, bit_field(word, 21, 1) ? 3 : 6);
 	} else if (matches(word, load_at_offset)) {
 		formula.load_size = 8;
-		formula.displacement = UINT64_C(8) * field(word, 10, 12);
-	} else if (matches(word, load_at_index) && field(word, 22, 2)) {
-		formula.load_size = 1U << field(word, 30, 2);
-		formula.index = field(word, 16, 5);
-		formula.shift = field(word, 12, 1) ? field(word, 30, 2) : 0;
+		formula.displacement = UINT64_C(8) * bit_field(word, 10, 12);
+	} else if (matches(word, load_at_index) && bit_field(word, 22, 2)) {
+		formula.load_size = 1U << bit_field(word, 30, 2);
+		formula.index = bit_field(word, 16, 5);
+		formula.shift = bit_field(word, 12, 1) ? bit_field(word, 30, 2) : 0;
 	} else {
 		formula.is_known =
 			matches(word, branch_to_register) && formula.base != STACK_OR_ZERO;
@@ -242,7 +239,7 @@ static const struct {
 
 static uint64_t written_registers(uint32_t word, unsigned written)
 {
-	unsigned result = field(word, 0, 5);
+	unsigned result = bit_field(word, 0, 5);
 	uint64_t writes = 0;
 
 	if ((written & WRITES_RESULT_OR_STACK) ||
@@ -262,7 +259,8 @@ static void describe_stack_change(uint32_t word, struct effects *effects)
 	static const struct pattern pop_pair = { 0xffc003e0, 0xa8c003e0 };
 
 	if (matches(word, add_to_stack)) {
-		effects->stack_change = (int64_t)field(word, 10, 12) << (12 * field(word, 22, 1));
+		effects->stack_change = (int64_t)bit_field(word, 10, 12)
+					<< (12 * bit_field(word, 22, 1));
 	} else if (matches(word, pop_pair)) {
 		effects->kind = EFFECT_RESTORE;
 		effects->writes |= register_bit(STACK_OR_ZERO);
@@ -293,7 +291,7 @@ static uint64_t used_registers(uint32_t word)
 
 	for (size_t i = 0; i < ARRAY_LENGTH(sources); i++)
 		if (matches(word, sources[i].pattern))
-			uses |= register_bit(field(word, sources[i].low, 5));
+			uses |= register_bit(bit_field(word, sources[i].low, 5));
 	return uses & ~register_bit(STACK_OR_ZERO);
 }
 
@@ -303,8 +301,8 @@ static struct effects describe(struct bytes bytes, uint64_t address)
 	struct cursor cursor = cursor_over(bytes, false);
 	uint32_t word = cursor_u32(&cursor);
 	struct effects effects = {
-		.writes = register_bit(field(word, 0, 5)) |
-			  (matches(word, pair) ? register_bit(field(word, 10, 5)) : 0),
+		.writes = register_bit(bit_field(word, 0, 5)) |
+			  (matches(word, pair) ? register_bit(bit_field(word, 10, 5)) : 0),
 		.uses = used_registers(word),
 		.condition = condition_of(word),
 		.value = value_of(word, address),

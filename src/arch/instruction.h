@@ -80,9 +80,21 @@ struct instruction_set {
 
 extern const struct instruction_set instructions_x86_64, instructions_i386, instructions_arm64;
 
-static inline uint64_t register_bit(unsigned number)
+/* The `width` bits of an instruction from bit `low` up. */
+static inline unsigned bit_field(uint32_t word, unsigned low, unsigned width)
 {
-	return number < ARCH_REGISTER_LIMIT ? UINT64_C(1) << number : 0;
+	return (unsigned)zero_extend(word >> low, width);
+}
+
+static inline uint64_t instruction_end(const struct instruction *instruction)
+{
+	return instruction->address + instruction->size;
+}
+
+static inline bool instruction_runs_on(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_NEXT || instruction->flow == FLOW_CALL ||
+	       instruction->is_conditional;
 }
 
 /* A known formula that gives `displacement`, to add terms to. */

@@ -61,10 +61,3 @@ struct error *descriptor_read(int descriptor, const char *path, size_t limit, st
 					     limit);
 	}
 }
-
-const char *path_base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}

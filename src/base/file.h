@@ -1,4 +1,4 @@
-/* Descriptors, paths and small files. */
+/* Descriptors and small files. */
 #pragma once
 
 #include "base/error.h"
@@ -19,6 +19,3 @@ MUST_CHECK struct error *file_read_at(int directory, const char *path, size_t li
 /* The same for the rest of an open file or a pipe, which messages call `path`. */
 MUST_CHECK struct error *descriptor_read(int descriptor, const char *path, size_t limit,
 					 struct text *contents);
-
-/* What follows the last slash. */
-const char *path_base_name(const char *path);

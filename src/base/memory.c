@@ -46,6 +46,11 @@ char *string_format(const char *format, ...)
 	return checked(string);
 }
 
+bool string_equal(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
 bool string_starts_with(const char *string, const char *prefix)
 {
 	return strncmp(string, prefix, strlen(prefix)) == 0;

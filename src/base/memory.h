@@ -1,6 +1,7 @@
 /*
  * Heap allocation that cannot fail: running out of memory aborts. A size that comes from a file
- * or a target must therefore be checked against a limit before it gets here.
+ * or a target must therefore be checked against a limit before it gets here. Also the
+ * few things that the C library lacks for plain strings.
  */
 #pragma once
 
@@ -15,6 +16,8 @@ void *memory_resize(void *memory, size_t count, size_t size) __attribute__((retu
 char *string_duplicate(const char *string) __attribute__((returns_nonnull));
 char *string_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 
+/* Either may be NULL, which equals only NULL. */
+bool string_equal(const char *a, const char *b);
 bool string_starts_with(const char *string, const char *prefix);
 bool string_ends_with(const char *string, const char *suffix);
 

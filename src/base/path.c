@@ -64,6 +64,13 @@ bool path_has_tail(const char *path, const char *tail)
 	       (length == strlen(tail) || path[length - strlen(tail) - 1] == '/');
 }
 
+const char *path_base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
 char *path_directory(const char *path)
 {
 	const char *slash = strrchr(path, '/');

@@ -9,6 +9,8 @@ void path_append(struct text *path, const char *more);
 /* Whether `tail`, less any leading ./ and ../, is the whole path or its last few components. */
 bool path_has_tail(const char *path, const char *tail);
 
+/* What follows the last slash. */
+const char *path_base_name(const char *path);
 /* All before the last slash, for the caller to free; "." if there is none. */
 char *path_directory(const char *path);
 

@@ -17,6 +17,12 @@ static inline struct bytes bytes_of(const char *string)
 	return (struct bytes){ (const uint8_t *)string, strlen(string) };
 }
 
+static inline bool bytes_equal_string(struct bytes bytes, const char *string)
+{
+	return bytes.size == strlen(string) &&
+	       (!bytes.size || memcmp(bytes.data, string, bytes.size) == 0);
+}
+
 /* The contents, until the text next changes. */
 static inline struct bytes text_bytes(const struct text *text)
 {

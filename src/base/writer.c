@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/destination.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -32,10 +32,7 @@ static struct error *write_error(const struct writer *writer, int code)
 
 static char *unique_name(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return string_format(".dwarftap-%d-%" PRIx64, getpid(), (uint64_t)now.tv_nsec);
+	return string_format(".dwarftap-%d-%" PRIx64, getpid(), clock_read(CLOCK_REALTIME));
 }
 
 /* A file with no name cannot be left behind by a signal, but not every file system has them. */

@@ -134,17 +134,11 @@ static void emit_record(struct emitter *emitter, const struct plan_layout *layou
 	emit_discard(code, too_late, outcomes->uncounted);
 }
 
-static bool note_time(void *found, const struct expr *node)
-{
-	*(bool *)found |= node->kind == EXPR_CONTEXT && node->context == CONTEXT_TIME;
-	return true;
-}
-
 static bool reads_time(const struct step *step)
 {
 	bool found = false;
 
-	step_visit(step, note_time, &found);
+	step_visit(step, expr_note_time, &found);
 	return found;
 }
 

@@ -1,6 +1,6 @@
 /* dwarftap funcs [GLOB] */
-#include "base/file.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "cli/inspection.h"
 #include "resolve/sites/catalog.h"
 

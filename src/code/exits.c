@@ -110,7 +110,7 @@ static bool loads_own_label(const struct code *code, struct formula load)
 
 	if (!is_indexed_load(load) || load.base != NO_REGISTER)
 		return false;
-	table = cursor_over(object_bytes_at(code->object, load.displacement), false);
+	table = object_cursor_at(code->object, load.displacement);
 	first = cursor_unsigned(&table, load.load_size);
 	return !table.failed && first != code->entry && code_contains(code, first);
 }

@@ -165,7 +165,7 @@ void code_constants(struct code *code, struct code_constants *constants)
 
 	/* i386 adds to a register that holds the GOT's address, and arm64 to one with a page's. */
 	if (code->arch == &arch_i386)
-		object_dynamic_entry(code->object, DT_PLTGOT, &(size_t){ 0 }, &got);
+		object_dynamic_entry(code->object, DT_PLTGOT, &got);
 	code_list(code);
 	FOR_EACH(line, &code->lines) {
 		struct effects effects = code_effects_at(code, line->instruction.address);

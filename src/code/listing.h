@@ -48,14 +48,3 @@ MUST_CHECK struct error *code_gap_error(const struct code *code);
 /* A tree that is not 0 where the conditional branch at `address` is taken. */
 const struct expr *code_branch_condition(const struct code *code, struct expr_builder *builder,
 					 uint64_t address);
-
-static inline uint64_t instruction_end(const struct instruction *instruction)
-{
-	return instruction->address + instruction->size;
-}
-
-static inline bool instruction_runs_on(const struct instruction *instruction)
-{
-	return instruction->flow == FLOW_NEXT || instruction->flow == FLOW_CALL ||
-	       instruction->is_conditional;
-}

@@ -1,4 +1,3 @@
-#include "base/file.h"
 #include "base/path.h"
 #include "dwarf/attributes.h"
 #include "dwarf/internal.h"
@@ -136,7 +135,7 @@ struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_
 	return position;
 }
 
-struct source_position debuginfo_called_at(struct debuginfo *debuginfo, Dwarf_Die *die)
+static struct source_position called_at(struct debuginfo *debuginfo, Dwarf_Die *die)
 {
 	return (struct source_position){ file_of(debuginfo, die, DW_AT_call_file),
 					 number_of(die, DW_AT_call_line),
@@ -173,7 +172,7 @@ static void add_frames(struct debuginfo *debuginfo, const struct dies *scopes,
 						   position, inlined });
 		if (!inlined)
 			return;
-		position = debuginfo_called_at(debuginfo, scope);
+		position = called_at(debuginfo, scope);
 	}
 	if (position.file)
 		VECTOR_PUSH(frames, (struct source_frame){ .position = position });

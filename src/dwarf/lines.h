@@ -42,9 +42,8 @@ void debuginfo_suggest_files(struct debuginfo *debuginfo, struct suggestions *su
 bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
 			   struct source_position *position);
 
-/* Where a DIE is declared, and where an inlined copy is called. */
+/* Where a DIE is declared. */
 struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_Die *die);
-struct source_position debuginfo_called_at(struct debuginfo *debuginfo, Dwarf_Die *die);
 
 /*
  * gcc may cut a function in two, and later inline the second part back into the first. Whether an

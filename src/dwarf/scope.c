@@ -4,6 +4,7 @@
  */
 #include "dwarf/scope.h"
 
+#include "base/memory.h"
 #include "base/table.h"
 #include "dwarf/attributes.h"
 
@@ -79,13 +80,6 @@ static void declare(struct arena *arena, struct scope *scope, Dwarf_Die *die, bo
 		   });
 }
 
-static bool is_named(Dwarf_Die *die, const char *name)
-{
-	const char *own = dwarf_diename(die);
-
-	return own && strcmp(own, name) == 0;
-}
-
 /* With LTO, a copy's variables may refer to another unit's description of the same function. */
 static Dwarf_Die *find_namesake(const struct dies *concrete, Dwarf_Die *abstract)
 {
@@ -93,7 +87,7 @@ static Dwarf_Die *find_namesake(const struct dies *concrete, Dwarf_Die *abstract
 
 	FOR_EACH(die, concrete)
 		if (name && die->addr && dwarf_tag(die) == dwarf_tag(abstract) &&
-		    die_abstract(die).cu != abstract->cu && is_named(die, name))
+		    die_abstract(die).cu != abstract->cu && string_equal(dwarf_diename(die), name))
 			return die;
 	return NULL;
 }
@@ -146,7 +140,7 @@ static bool find_nested(Dwarf_Die *block, const char *name, unsigned depth, Dwar
 {
 	FOR_EACH_CHILD(child, block)
 	{
-		if (is_variable(&child) && is_named(&child, name)) {
+		if (is_variable(&child) && string_equal(dwarf_diename(&child), name)) {
 			*variable = child;
 			return true;
 		}
@@ -174,14 +168,14 @@ static bool declares(Dwarf_Die *die, enum name_kind kind, const char *name)
 
 	if (kind == NAME_ENUMERATOR && tag == DW_TAG_enumeration_type) {
 		FOR_EACH_CHILD(enumerator, die)
-		if (is_named(&enumerator, name))
+		if (string_equal(dwarf_diename(&enumerator), name))
 			return true;
 	}
 	return ((is_struct && (kind == NAME_STRUCT || kind == NAME_TYPE)) ||
 		(tag == DW_TAG_union_type && kind == NAME_UNION) ||
 		(tag == DW_TAG_enumeration_type && kind == NAME_ENUM) ||
 		(tag == DW_TAG_typedef && kind == NAME_TYPE)) &&
-	       is_named(die, name);
+	       string_equal(dwarf_diename(die), name);
 }
 
 bool scope_find_type(const struct scope *scope, enum name_kind kind, const char *name,

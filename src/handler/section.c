@@ -1,6 +1,6 @@
 /* A section's name is a probe, after the settings that perf's sections had. */
-#include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "handler/handler.h"
 
 #define SPACES " \t\n"

@@ -29,7 +29,7 @@ struct run {
 	struct stack_type generic;
 	unsigned steps, nesting;
 	const char *failure;
-	VECTOR(struct piece) pieces;
+	struct pieces pieces;
 };
 
 struct state {

@@ -157,6 +157,10 @@ typedef bool expr_visitor(void *closure, const struct expr *node);
 void expr_visit(const struct expr *expr, expr_visitor *visit, void *closure);
 
 bool expr_contains(const struct expr *expr, enum expr_kind kind);
+/* A visitor that adds the bit of each register to a uint64_t. */
+expr_visitor expr_note_register;
+/* Visitors that set a bool: at $time, and at an EXPR_ENTRY. */
+expr_visitor expr_note_time, expr_note_entry;
 
 /* What `operation` gives; false on a zero divisor. */
 bool expr_compute(enum expr_operator operation, uint64_t left, uint64_t right, uint64_t *result);

@@ -1,17 +1,12 @@
 #include "ir/place.h"
 
 #include "base/cursor.h"
-#include "base/vector.h"
 
 enum {
 	/* Each word that is kept from a function's entry takes room for every call in progress. */
 	ENTRY_SIZE_LIMIT = 256,
 	COPY_SIZE_LIMIT = 1024,
 	UNMAPPED_MARGIN = 0x8000,
-};
-
-struct pieces {
-	VECTOR_OF(struct piece);
 };
 
 static const struct place *place_new(struct expr_builder *builder, struct place place)
@@ -206,6 +201,22 @@ const struct expr *place_read(struct expr_builder *builder, const struct place *
 	return expr_extend(builder, read_bits(builder, place, bit_size), bit_size, is_signed);
 }
 
+const struct expr *place_read_at(struct expr_builder *builder, const struct place *place,
+				 uint64_t byte_offset, unsigned bits)
+{
+	return place_read(builder, place_part(builder, place, 8 * byte_offset, bits), bits, false);
+}
+
+void place_visit(const struct place *place, expr_visitor *visit, void *closure)
+{
+	if (place->expr)
+		expr_visit(place->expr, visit, closure);
+	if (place->target)
+		place_visit(place->target, visit, closure);
+	for (size_t i = 0; i < place->piece_count; i++)
+		place_visit(place->pieces[i].place, visit, closure);
+}
+
 bool place_has_gap(const struct place *place)
 {
 	for (size_t i = 0; i < place->piece_count; i++)
@@ -219,12 +230,6 @@ const struct expr *place_address(struct expr_builder *builder, const struct plac
 	if (place->kind == PLACE_UNAVAILABLE || (place->kind == PLACE_MEMORY && !place->bit_offset))
 		return place->expr;
 	return expr_unavailable(builder, "not in memory here");
-}
-
-static const struct expr *read_word(struct expr_builder *builder, const struct place *place,
-				    uint64_t offset, unsigned bits)
-{
-	return place_read(builder, place_part(builder, place, 8 * offset, bits), bits, false);
 }
 
 const struct place *place_choose(struct expr_builder *builder, const struct expr *condition,
@@ -247,8 +252,8 @@ const struct place *place_choose(struct expr_builder *builder, const struct expr
 	for (uint64_t done = 0; done < MIN(size, COPY_SIZE_LIMIT); done += 8) {
 		unsigned bits = 8 * (unsigned)MIN(size - done, 8);
 		const struct expr *word = expr_conditional(
-			builder, condition, read_word(builder, if_true, done, bits),
-			read_word(builder, if_false, done, bits));
+			builder, condition, place_read_at(builder, if_true, done, bits),
+			place_read_at(builder, if_false, done, bits));
 
 		VECTOR_PUSH(&words, (struct piece){ place_value(builder, word, bits), bits });
 	}
@@ -262,7 +267,7 @@ static const struct place *memory_at_entry(struct expr_builder *builder, const s
 
 	for (uint64_t done = 0; done < MIN(size, ENTRY_SIZE_LIMIT); done += 8) {
 		unsigned bits = 8 * (unsigned)MIN(size - done, 8);
-		const struct expr *word = read_word(builder, place, done, bits);
+		const struct expr *word = place_read_at(builder, place, done, bits);
 
 		VECTOR_PUSH(&words,
 			    (struct piece){ place_value(builder, expr_entry(builder, word), bits),

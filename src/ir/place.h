@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/vector.h"
 #include "ir/expr.h"
 
 enum place_kind {
@@ -18,6 +19,10 @@ enum place_kind {
 struct piece {
 	const struct place *place;
 	uint64_t bit_size;
+};
+
+struct pieces {
+	VECTOR_OF(struct piece);
 };
 
 struct place {
@@ -57,6 +62,11 @@ const struct place *place_part(struct expr_builder *builder, const struct place 
 const struct expr *place_read(struct expr_builder *builder, const struct place *place,
 			      unsigned bit_size, bool is_signed);
 
+/* Reads `bits` (1 to 64) from a byte of the place on, and does not extend a sign. */
+const struct expr *place_read_at(struct expr_builder *builder, const struct place *place,
+				 uint64_t byte_offset, unsigned bits);
+/* Visits the trees of a place, of its pieces, and of what it points to. */
+void place_visit(const struct place *place, expr_visitor *visit, void *closure);
 /* Whether a place, or any of its pieces, is unavailable. */
 bool place_has_gap(const struct place *place);
 

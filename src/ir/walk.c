@@ -1,4 +1,5 @@
 /* Visiting and rewriting trees, in time that grows with their distinct nodes. */
+#include "arch/arch.h"
 #include "ir/expr.h"
 
 struct walk {
@@ -98,4 +99,23 @@ bool expr_contains(const struct expr *expr, enum expr_kind kind)
 
 	expr_visit(expr, look_for_kind, &search);
 	return search.is_found;
+}
+
+bool expr_note_register(void *registers, const struct expr *node)
+{
+	if (node->kind == EXPR_REGISTER)
+		*(uint64_t *)registers |= register_bit(node->number);
+	return true;
+}
+
+bool expr_note_time(void *found, const struct expr *node)
+{
+	*(bool *)found |= node->kind == EXPR_CONTEXT && node->context == CONTEXT_TIME;
+	return true;
+}
+
+bool expr_note_entry(void *found, const struct expr *node)
+{
+	*(bool *)found |= node->kind == EXPR_ENTRY;
+	return true;
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/path.h"
 
 typedef int progress_function(void *client, long done, long total);
 typedef int find_function(void *client, const uint8_t *build_id, int size, char **path);

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <libdeflate.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "module/debuginfod.h"

@@ -94,10 +94,8 @@ const char *kernel_hook_obstacle(struct module *module, uint64_t address)
 	reason = kernel_run_time_address(module, address, &address);
 	if (reason)
 		return reason;
-	FOR_EACH(range, module->kernel->blacklist)
-		if (range_contains(*range, address))
-			return "it is on the kernel's blacklist of code that kprobes themselves "
-			       "need";
+	if (ranges_contain(module->kernel->blacklist, address))
+		return "it is on the kernel's blacklist of code that kprobes themselves need";
 	return NULL;
 }
 

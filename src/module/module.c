@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "btf/btf_types.h"
 #include "dwarf/types.h"
 #include "module/debuginfod.h"
@@ -118,8 +119,7 @@ void module_close(struct module *module)
 {
 	if (!module)
 		return;
-	if (module->frames)
-		frame_table_destroy(module->frames);
+	frame_table_destroy(module->frames);
 	dwarf_types_free(module->types);
 	debuginfo_close(module->debuginfo);
 	btf_types_close(module->btf);
@@ -169,12 +169,6 @@ struct object *module_debug_object(struct module *module)
 	struct object *file = module_detached_file(module) ?: module->object;
 
 	return object_has_section(file, ".debug_info") ? file : NULL;
-}
-
-struct object *module_shared_debug_object(struct module *module)
-{
-	module_debuginfo(module);
-	return module->shared_file;
 }
 
 struct symbols *module_symbols(struct module *module)

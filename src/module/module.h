@@ -61,9 +61,6 @@ struct object *module_detached_file(struct module *module);
 /* The file with the DWARF, which may be the module's own; NULL if there is none. */
 struct object *module_debug_object(struct module *module);
 
-/* The file that dwz shares between this module's DWARF and others'; NULL if there is none. */
-struct object *module_shared_debug_object(struct module *module);
-
 /* NULL if there is none. Opening it inflates sections, so ask the symbols first. */
 struct debuginfo *module_debuginfo(struct module *module);
 

@@ -8,10 +8,7 @@
 
 /* No function is this long: a larger distance to the next symbol is a hole. */
 enum {
-	SYMBOL_SIZE_LIMIT = 1 << 20
-};
-
-enum {
+	SYMBOL_SIZE_LIMIT = 1 << 20,
 	NOTES_LIMIT = 1 << 20,
 	NOTE_ALIGNMENT = 4,
 };
@@ -29,11 +26,11 @@ static struct bytes take_word(struct bytes *line)
 	struct bytes word;
 
 	while (line->size && isspace(*line->data))
-		*line = (struct bytes){ line->data + 1, line->size - 1 };
+		*line = bytes_from(*line, 1);
 	word = (struct bytes){ line->data, 0 };
 	while (word.size < line->size && !isspace(word.data[word.size]))
 		word.size++;
-	*line = (struct bytes){ line->data + word.size, line->size - word.size };
+	*line = bytes_from(*line, word.size);
 	return word;
 }
 
@@ -66,7 +63,7 @@ bool kallsyms_next(struct bytes *text, struct kallsyms_line *line)
 		struct bytes first = { text->data,
 				       newline ? (size_t)(newline - text->data) + 1 : text->size };
 
-		*text = (struct bytes){ text->data + first.size, text->size - first.size };
+		*text = bytes_from(*text, first.size);
 		if (parse_line(first, line))
 			return true;
 	}
@@ -78,19 +75,14 @@ uint64_t kallsyms_address(struct bytes text, const char *name)
 	struct kallsyms_line line;
 
 	while (kallsyms_next(&text, &line))
-		if (line.name.size == strlen(name) &&
-		    memcmp(line.name.data, name, line.name.size) == 0)
+		if (bytes_equal_string(line.name, name))
 			return line.address;
 	return 0;
 }
 
 static bool is_wanted(const struct kallsyms_line *line, const struct kallsyms_request *request)
 {
-	const char *module = request->module ?: "";
-
-	return request->has_all ||
-	       (line->module.size == strlen(module) &&
-		(!line->module.size || memcmp(line->module.data, module, line->module.size) == 0));
+	return request->has_all || bytes_equal_string(line->module, request->module ?: "");
 }
 
 /* The kernel names the padding before each function too. */
@@ -256,9 +248,7 @@ struct object *kallsyms_object(struct bytes text, const struct kallsyms_request 
 	else
 		*(Elf32_Ehdr *)draft.image.data =
 			FILE_HEADER(32, request->arch->elf_machine, sections_at);
-	error_free(object_open_memory(
-		request->name, (struct bytes){ (uint8_t *)draft.image.data, draft.image.length },
-		&object));
+	error_free(object_open_memory(request->name, text_bytes(&draft.image), &object));
 	return object;
 }
 

@@ -6,12 +6,19 @@ enum {
 	NOTE_MARKER = 3
 };
 
+struct note {
+	const char *owner;
+	uint32_t type;
+	struct bytes contents;
+};
+
 static void skip_padding(struct cursor *cursor, uint64_t alignment)
 {
 	cursor_seek(cursor, MIN(align_up(cursor->offset, alignment == 8 ? 8 : 4), cursor->size));
 }
 
-bool note_next(struct cursor *notes, uint64_t alignment, struct note *note)
+/* Reads one note of a section or segment with that alignment. False at the end. */
+static bool note_next(struct cursor *notes, uint64_t alignment, struct note *note)
 {
 	uint32_t owner_size = cursor_u32(notes), size = cursor_u32(notes);
 	struct cursor owner;

@@ -4,15 +4,6 @@
 #include "base/cursor.h"
 #include "object/object.h"
 
-struct note {
-	const char *owner;
-	uint32_t type;
-	struct bytes contents;
-};
-
-/* Reads one note of a section or segment with that alignment. False at the end. */
-bool note_next(struct cursor *notes, uint64_t alignment, struct note *note);
-
 /* The build id among some notes; empty if there is none. */
 struct bytes notes_build_id(struct cursor notes, uint64_t alignment);
 

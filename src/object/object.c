@@ -124,8 +124,9 @@ static void find_build_id(struct object *object)
 					 segment->alignment);
 }
 
-bool object_dynamic_entry(const struct object *object, uint64_t tag, size_t *position,
-			  uint64_t *value)
+/* `position` starts at 0. */
+static bool next_dynamic_entry(const struct object *object, uint64_t tag, size_t *position,
+			       uint64_t *value)
 {
 	struct bytes table = object_segment_bytes(object, object_segment(object, PT_DYNAMIC));
 	struct cursor cursor = cursor_over(table, object_is_big_endian(object));
@@ -142,13 +143,18 @@ bool object_dynamic_entry(const struct object *object, uint64_t tag, size_t *pos
 	}
 }
 
+bool object_dynamic_entry(const struct object *object, uint64_t tag, uint64_t *value)
+{
+	return next_dynamic_entry(object, tag, &(size_t){ 0 }, value);
+}
+
 static void read_dynamic_strings(struct object *object, uint64_t tag, struct strings *strings)
 {
 	uint64_t table, offset;
 
-	if (!object_dynamic_entry(object, DT_STRTAB, &(size_t){ 0 }, &table))
+	if (!object_dynamic_entry(object, DT_STRTAB, &table))
 		return;
-	for (size_t position = 0; object_dynamic_entry(object, tag, &position, &offset);) {
+	for (size_t position = 0; next_dynamic_entry(object, tag, &position, &offset);) {
 		const char *string = string_at(object_bytes_at(object, table), offset);
 
 		if (string)
@@ -341,10 +347,8 @@ bool object_is_program(const struct object *object)
 {
 	uint64_t value;
 
-	return object_type(object) == ET_EXEC ||
-	       object_dynamic_entry(object, DT_DEBUG, &(size_t){ 0 }, &value) ||
-	       (object_dynamic_entry(object, DT_FLAGS_1, &(size_t){ 0 }, &value) &&
-		(value & DF_1_PIE));
+	return object_type(object) == ET_EXEC || object_dynamic_entry(object, DT_DEBUG, &value) ||
+	       (object_dynamic_entry(object, DT_FLAGS_1, &value) && (value & DF_1_PIE));
 }
 
 uint64_t object_entry(const struct object *object)
@@ -452,4 +456,9 @@ struct bytes object_bytes_at(const struct object *object, uint64_t address)
 		return (struct bytes){ 0 };
 	return (struct bytes){ bytes.data + (address - segment->address),
 			       bytes.size - (address - segment->address) };
+}
+
+struct cursor object_cursor_at(const struct object *object, uint64_t address)
+{
+	return cursor_over(object_bytes_at(object, address), object_is_big_endian(object));
 }

@@ -4,6 +4,7 @@
 #include <elf.h>
 
 #include "arch/arch.h"
+#include "base/cursor.h"
 #include "base/error.h"
 #include "base/vector.h"
 
@@ -80,9 +81,8 @@ const struct segment *object_segment(const struct object *object, uint32_t type)
 /* Empty if the segment is NULL, or is not in the file. */
 struct bytes object_segment_bytes(const struct object *object, const struct segment *segment);
 
-/* The next dynamic entry with a DT_* tag. `position` starts at 0. */
-bool object_dynamic_entry(const struct object *object, uint64_t tag, size_t *position,
-			  uint64_t *value);
+/* The first dynamic entry with a DT_* tag. */
+bool object_dynamic_entry(const struct object *object, uint64_t tag, uint64_t *value);
 
 /* The DT_NEEDED entries; and the DT_RUNPATH, else DT_RPATH, ones, each a list with colons. */
 const struct strings *object_needed(const struct object *object);
@@ -95,5 +95,7 @@ bool object_offset_to_address(const struct object *object, uint64_t offset, uint
 /* The file's contents from a link-time address to the end of its segment; empty if none. */
 struct bytes object_bytes_at(const struct object *object, uint64_t address);
 
+/* The same, to be read as data in the file's byte order. */
+struct cursor object_cursor_at(const struct object *object, uint64_t address);
 /* The link-time address that the word at an address points to, once the loader has relocated it. */
 uint64_t object_pointer_at(const struct object *object, uint64_t address);

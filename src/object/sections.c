@@ -80,8 +80,7 @@ bool object_relocation(const struct object *object, const struct object_section 
 
 uint64_t object_pointer_at(const struct object *object, uint64_t address)
 {
-	struct cursor word =
-		cursor_over(object_bytes_at(object, address), object_is_big_endian(object));
+	struct cursor word = object_cursor_at(object, address);
 	uint64_t stored = cursor_unsigned(&word, object->arch->address_size);
 	GElf_Rela entry;
 	GElf_Sym symbol;

@@ -8,8 +8,7 @@ static int64_t stored_addend(const struct object *object, const struct slot *slo
 {
 	unsigned size = object->arch->address_size;
 	uint64_t address = slot->address + (slot->kind == SLOT_TLS_DESCRIPTOR ? size : 0);
-	struct cursor word =
-		cursor_over(object_bytes_at(object, address), object_is_big_endian(object));
+	struct cursor word = object_cursor_at(object, address);
 
 	if (slot->kind == SLOT_ADDRESS || slot->kind == SLOT_CALL || slot->kind == SLOT_TLS_MODULE)
 		return 0;

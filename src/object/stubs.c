@@ -103,7 +103,7 @@ uint64_t stub_slot_at(const struct object *object, uint64_t address)
 	    !(string_starts_with(section, ".plt") || strcmp(section, ".iplt") == 0))
 		return 0;
 	stub.code = cursor_over((struct bytes){ code.data, MIN(code.size, format->size) }, false);
-	object_dynamic_entry(object, DT_PLTGOT, &(size_t){ 0 }, &stub.got);
+	object_dynamic_entry(object, DT_PLTGOT, &stub.got);
 	return format->slot(stub);
 }
 
@@ -148,7 +148,7 @@ void stubs_find(struct object *object, struct arena *arena, struct symbol_list *
 				      .symbols = symbols };
 	const struct slots *slots;
 
-	if (!search.format || !object_dynamic_entry(object, DT_PLTGOT, &(size_t){ 0 }, &search.got))
+	if (!search.format || !object_dynamic_entry(object, DT_PLTGOT, &search.got))
 		return;
 	slots = object_slots(object);
 	FOR_EACH(slot, slots)

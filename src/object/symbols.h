@@ -28,6 +28,11 @@ static inline bool symbol_is_function(const struct symbol *symbol)
 	return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_INDIRECT_FUNCTION;
 }
 
+static inline struct range symbol_range(const struct symbol *symbol)
+{
+	return (struct range){ symbol->address, symbol->address + symbol->size };
+}
+
 struct symbol_list {
 	VECTOR_OF(struct symbol);
 };

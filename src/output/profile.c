@@ -1,7 +1,7 @@
 #include "output/profile.h"
 
-#include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "event/stack.h"
 

@@ -1,7 +1,7 @@
-#include "base/file.h"
 #include "base/grid.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/terminal.h"
 #include "base/units.h"
 #include "output/profile_text.h"

@@ -1,7 +1,7 @@
 #include "output/script_sink.h"
 
-#include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/suggest.h"
 #include "base/table.h"
 #include "base/terminal.h"

@@ -1,6 +1,6 @@
 #include "output/value_text.h"
 
-#include "base/file.h"
+#include "base/path.h"
 #include "base/terminal.h"
 #include "base/units.h"
 #include "base/utf8.h"

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "perfdata/format.h"
 #include "perfdata/note_decoder.h"
 #include "perfdata/probe_format.h"

@@ -16,7 +16,8 @@ static const char *const source_extensions[] = {
 	"ll",  "rl",  "re",  "gperf", "cu",  "cuh", "pyx", "pxi", "xs",	  "vala", "ml",	 "hs",
 };
 
-bool spec_is_source_file(const char *name)
+/* Whether a name before :LINE or ;PATTERN is a source file's, and not a function's. */
+static bool is_source_file(const char *name)
 {
 	const char *dot = strrchr(name, '.');
 
@@ -265,7 +266,7 @@ static bool sees_file(struct scanner scanner)
 
 	error_free(error);
 	return !error && is_one_of(scanner_peek(&scanner, 0), ":;") &&
-	       !scanner_sees(&scanner, "::") && spec_is_source_file(name.text);
+	       !scanner_sees(&scanner, "::") && is_source_file(name.text);
 }
 
 static struct error *parse_head(struct scanner *scanner, struct point_spec *point)

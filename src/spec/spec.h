@@ -189,6 +189,3 @@ MUST_CHECK struct error *spec_parse_expression(struct arena *arena, const char *
 /* Appends the probes of a file, which has one a line, and comments after #. */
 MUST_CHECK struct error *spec_parse_file(struct arena *arena, const char *path,
 					 struct probe_specs *probes);
-
-/* Whether a name before :LINE or ;PATTERN is a source file's, and not a function's. */
-bool spec_is_source_file(const char *name);

@@ -1,5 +1,5 @@
 /* The closing line: how many stacks are incomplete, why, and what to do about it. */
-#include "base/file.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "stack/internal.h"
 

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/memory.h"
+
 static void add_arguments(struct text *text, const struct definition *definition)
 {
 	FOR_EACH(argument, &definition->arguments) {
@@ -80,14 +82,9 @@ void definitions_parse(struct arena *arena, char *lines, bool is_user,
 	}
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 bool definitions_have_same_name(const struct definition *a, const struct definition *b)
 {
-	return same_text(a->name, b->name) && same_text(a->group, b->group);
+	return string_equal(a->name, b->name) && string_equal(a->group, b->group);
 }
 
 bool definitions_have_name(const struct definitions *definitions, const struct definition *wanted)
@@ -103,8 +100,8 @@ bool definitions_have_same_fields(const struct definition *a, const struct defin
 	if (a->arguments.count != b->arguments.count)
 		return false;
 	for (size_t i = 0; i < a->arguments.count; i++)
-		if (!same_text(a->arguments.items[i].name, b->arguments.items[i].name) ||
-		    !same_text(a->arguments.items[i].type, b->arguments.items[i].type))
+		if (!string_equal(a->arguments.items[i].name, b->arguments.items[i].name) ||
+		    !string_equal(a->arguments.items[i].type, b->arguments.items[i].type))
 			return false;
 	return true;
 }

@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "base/file.h"
+#include "base/path.h"
 #include "base/table.h"
 #include "module/kernel_image.h"
 #include "object/kallsyms.h"

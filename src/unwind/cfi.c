@@ -211,11 +211,7 @@ static bool open_search_table(struct cfi_section *section, struct object *object
 
 static void open_and_index(struct cfi_section *section, struct object *object, const char *name)
 {
-	struct error *error = object_section(object, name, &section->contents);
-
-	if (error)
-		section->contents = (struct section){ 0 };
-	error_free(error);
+	error_free(object_section(object, name, &section->contents));
 	build_index(section);
 }
 

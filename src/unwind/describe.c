@@ -55,7 +55,7 @@ static struct frame_point point_of(const struct frame_step_query *query)
 				     .is_interrupted = query->is_interrupted };
 
 	if (symbol && !symbol->is_stub) {
-		point.function = (struct range){ symbol->address, symbol->address + symbol->size };
+		point.function = symbol_range(symbol);
 		point.starts_with_entry = !strstr(symbol->name, ".cold");
 	}
 	if (!object_arch(query->object)->has_thumb)

@@ -15,14 +15,9 @@ enum {
 
 #define COMPACT_MODEL UINT32_C(0x80000000)
 
-static struct cursor cursor_at(const struct object *object, uint64_t address)
-{
-	return cursor_over(object_bytes_at(object, address), object_is_big_endian(object));
-}
-
 static uint32_t word_at(const struct object *object, uint64_t address)
 {
-	struct cursor cursor = cursor_at(object, address);
+	struct cursor cursor = object_cursor_at(object, address);
 
 	return cursor_u32(&cursor);
 }
@@ -81,7 +76,7 @@ static bool read_opcodes(const struct object *object, uint64_t address, struct o
 
 	if (!find_description(object, address, &description, &is_inline))
 		return false;
-	cursor = cursor_at(object, description);
+	cursor = object_cursor_at(object, description);
 	word = cursor_u32(&cursor);
 	opcodes->count = 0;
 	if (!(word & COMPACT_MODEL)) {

@@ -61,9 +61,3 @@ static inline void operation_add(struct operation *operation, enum move_kind kin
 	operation->moves[operation->move_count++] =
 		(struct move){ kind, number, base, (int32_t)offset };
 }
-
-/* The `width` bits of an instruction from bit `low` up. */
-static inline unsigned bit_field(uint32_t word, unsigned low, unsigned width)
-{
-	return (unsigned)zero_extend(word >> low, width);
-}

@@ -168,7 +168,7 @@ static void read_call(const struct object *object, struct operation *operation)
 	operation->clobbers = 0;
 	if (object_arch(object) != &arch_i386 || !call->target)
 		return;
-	if (call->target == call->address + call->size) {
+	if (call->target == instruction_end(call)) {
 		call->flow = FLOW_NEXT;
 		push(&arch_i386, operation, NO_REGISTER);
 	} else if ((start & 0xffffc7ff) == 0xc324048b) { /* mov (%esp), REGISTER; ret */

@@ -1,6 +1,5 @@
 #include "unwind/step.h"
 
-#include "arch/instruction.h"
 #include "base/cursor.h"
 #include "ir/dwarf_expression.h"
 #include "ir/interpret.h"

@@ -4,7 +4,6 @@
 #include <fts.h>
 #include <sys/utsname.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "object/kallsyms.h"

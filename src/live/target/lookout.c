@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "live/attach/background.h"
 #include "live/kernel/system_calls.h"
 #include "live/target/library_search.h"

@@ -13,10 +13,6 @@ struct allocator {
 	uint64_t stack_used;
 };
 
-struct piece_list {
-	VECTOR_OF(struct piece);
-};
-
 static struct allocator start(const struct abi *abi, const struct register_list *registers)
 {
 	return (struct allocator){ .abi = abi,
@@ -65,7 +61,7 @@ static const struct place *take_slots(struct allocator *allocator, const struct 
 	return take_stack(allocator, align_up(layout->size, allocator->word), layout->alignment);
 }
 
-static const struct place *assemble(struct allocator *allocator, const struct piece_list *pieces)
+static const struct place *assemble(struct allocator *allocator, const struct pieces *pieces)
 {
 	if (pieces->count == 1)
 		return pieces->items[0].place;
@@ -75,7 +71,7 @@ static const struct place *assemble(struct allocator *allocator, const struct pi
 /* As many words as there are registers for, and the rest on the stack. */
 static const struct place *take_words(struct allocator *allocator, const struct abi_layout *layout)
 {
-	AUTO_VECTOR struct piece_list pieces = { 0 };
+	AUTO_VECTOR struct pieces pieces = { 0 };
 	uint64_t left = align_up(layout->size, allocator->word);
 
 	if (layout->alignment > allocator->word && allocator->next_register % 2)
@@ -129,7 +125,7 @@ static bool fits_eightbytes(const struct abi_layout *layout)
 static const struct place *pass_eightbytes(struct allocator *allocator,
 					   const struct abi_layout *layout)
 {
-	AUTO_VECTOR struct piece_list pieces = { 0 };
+	AUTO_VECTOR struct pieces pieces = { 0 };
 	unsigned integers = 0, floats = 0, whole_vectors = 0; /* a bit for each eightbyte */
 
 	/* A wide vector is in a register only if the function was compiled for AVX. */
@@ -204,7 +200,7 @@ static const struct place *pass_by_field(struct allocator *allocator,
 					 const struct abi_layout *layout)
 {
 	struct expr_builder *builder = allocator->abi->builder;
-	AUTO_VECTOR struct piece_list pieces = { 0 };
+	AUTO_VECTOR struct pieces pieces = { 0 };
 	size_t floats = 0;
 	uint64_t end = 0;
 
@@ -339,7 +335,7 @@ static const struct place *locate_go_results(const struct abi *abi,
 {
 	struct allocator arguments = start(abi, &abi->convention->arguments);
 	struct allocator results = start(abi, &abi->convention->results);
-	AUTO_VECTOR struct piece_list pieces = { 0 };
+	AUTO_VECTOR struct pieces pieces = { 0 };
 
 	FOR_EACH(parameter, &signature->parameters)
 		if (!pass(&arguments, *parameter))

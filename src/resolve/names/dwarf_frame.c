@@ -107,7 +107,7 @@ void dwarf_frame_open(struct dwarf_frame *frame, struct expr_builder *builder,
 static const struct place *restore_padding(struct expr_builder *builder, const struct place *place,
 					   const struct type *type)
 {
-	AUTO_VECTOR VECTOR(struct piece) pieces = { 0 };
+	AUTO_VECTOR struct pieces pieces = { 0 };
 	const struct place *unknown = place_unavailable(builder, OPTIMIZED_OUT);
 	struct abi_layout layout;
 	uint64_t described = 0, end = 0;

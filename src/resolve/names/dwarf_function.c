@@ -142,33 +142,20 @@ struct function_facts *dwarf_function_facts(struct dwarf_frame *frame)
 	return facts;
 }
 
-static bool note_register(void *registers, const struct expr *node)
-{
-	if (node->kind == EXPR_REGISTER)
-		*(uint64_t *)registers |= UINT64_C(1) << node->number;
-	return true;
-}
-
 bool dwarf_function_code_confirms(struct dwarf_frame *frame, const struct function_facts *facts,
 				  const struct place *place,
 				  bool (*question)(struct code *, uint64_t))
 {
 	AUTO_VECTOR struct ranges ranges = { 0 };
 	uint64_t registers = 0;
-	struct error *error;
 	struct code *code;
 	bool is_used;
 
-	if (place->expr)
-		expr_visit(place->expr, note_register, &registers);
-	for (size_t i = 0; i < place->piece_count; i++)
-		expr_visit(place->pieces[i].place->expr, note_register, &registers);
+	place_visit(place, expr_note_register, &registers);
 	debuginfo_ranges(frame->point.debuginfo, &frame->function, NULL, &ranges);
-	error = code_decode(module_object(frame->site->module), facts->entry, &ranges, &code);
-	if (error) {
-		error_free(error);
+	if (!succeeded(
+		    code_decode(module_object(frame->site->module), facts->entry, &ranges, &code)))
 		return false;
-	}
 	is_used = place->kind != PLACE_MEMORY && question(code, registers);
 	code_free(code);
 	return is_used;

@@ -76,8 +76,7 @@ static const struct expr *symbol_term(struct parser *parser, const char *name)
 	if (found->kind == SYMBOL_THREAD_LOCAL)
 		return fail_syntax(parser);
 	if (take(parser, "@GOTOFF"))
-		return object_dynamic_entry(module_object(parser->site->module), DT_PLTGOT,
-					    &(size_t){ 0 }, &table)
+		return object_dynamic_entry(module_object(parser->site->module), DT_PLTGOT, &table)
 			       ? expr_constant(parser->builder, found->address - table)
 			       : fail_syntax(parser);
 	parser->has_address = true;

@@ -1,6 +1,7 @@
 #include "resolve/names/thread_local.h"
 
 #include "base/cursor.h"
+#include "base/memory.h"
 #include "ir/place.h"
 #include "object/slots.h"
 
@@ -92,8 +93,8 @@ static bool find_libc(const struct view *view, struct view *libc)
 	FOR_EACH(peer, peers) {
 		const char *soname = object_soname(module_object(*peer));
 
-		for (size_t i = 0;
-		     soname && !strcmp(soname, "libc.so.6") && i < ARRAY_LENGTH(functions); i++) {
+		for (size_t i = 0; string_equal(soname, "libc.so.6") && i < ARRAY_LENGTH(functions);
+		     i++) {
 			const struct slot *slot =
 				object_slot_named(object, SLOT_ADDRESS, functions[i])
 					?: object_slot_named(object, SLOT_CALL, functions[i]);
@@ -116,9 +117,8 @@ static bool read_layout(const struct view *libc, const char *name, uint64_t *num
 
 	if (!symbol || symbol->size < sizeof(uint32_t))
 		return false;
-	cursor = cursor_over(object_bytes_at(module_object(libc->module),
-					     symbol->address + symbol->size - sizeof(uint32_t)),
-			     false);
+	cursor = object_cursor_at(module_object(libc->module),
+				  symbol->address + symbol->size - sizeof(uint32_t));
 	*number = cursor_u32(&cursor);
 	return !cursor.failed;
 }
@@ -307,7 +307,7 @@ static const struct slot *find_slot(const struct view *view, const char *name)
 
 	FOR_EACH(slot, slots)
 		if (slot->kind >= SLOT_TLS_OFFSET && (!best || slot->kind < best->kind) &&
-		    (name && slot->name ? strcmp(name, slot->name) == 0 : name == slot->name))
+		    string_equal(name, slot->name))
 			best = slot;
 	return best;
 }

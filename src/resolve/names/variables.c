@@ -2,12 +2,9 @@
 
 static bool needs_entry(const struct place *place)
 {
-	bool found = place->target && needs_entry(place->target);
+	bool found = false;
 
-	if (place->expr)
-		found |= expr_contains(place->expr, EXPR_ENTRY);
-	for (size_t i = 0; i < place->piece_count; i++)
-		found |= needs_entry(place->pieces[i].place);
+	place_visit(place, expr_note_entry, &found);
 	return found;
 }
 

@@ -66,27 +66,14 @@ void step_visit(const struct step *step, expr_visitor *visit, void *closure)
 		walk_captures(&walk, &step->call->saved);
 }
 
-static bool note_register(void *registers, const struct expr *node)
-{
-	if (node->kind == EXPR_REGISTER && node->number < ARCH_REGISTER_LIMIT)
-		*(uint64_t *)registers |= UINT64_C(1) << node->number;
-	return true;
-}
-
 uint64_t step_registers(const struct step *step)
 {
 	uint64_t registers = 0;
 
 	if (step->plan && step->plan->handler && step->plan->handler->reads_registers)
 		return UINT64_MAX;
-	step_visit(step, note_register, &registers);
+	step_visit(step, expr_note_register, &registers);
 	return registers;
-}
-
-static bool note_entry_node(void *found, const struct expr *node)
-{
-	*(bool *)found |= node->kind == EXPR_ENTRY;
-	return true;
 }
 
 static void note_entry_capture(void *found, UNUSED const struct capture *capture)
@@ -98,7 +85,7 @@ bool plan_needs_entry(const struct plan *plan)
 {
 	bool found = false;
 
-	walk_plan(&(struct present_walk){ note_entry_node, note_entry_capture, &found }, plan);
+	walk_plan(&(struct present_walk){ expr_note_entry, note_entry_capture, &found }, plan);
 	return found;
 }
 

@@ -1,6 +1,6 @@
 /* Why a point was found nowhere, and what to try instead. */
-#include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "dwarf/names.h"
 #include "resolve/sites/search.h"
 

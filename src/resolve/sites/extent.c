@@ -42,11 +42,6 @@ static bool extent_from_debuginfo(struct arena *arena, struct module *module, ui
 	return true;
 }
 
-static struct range range_of(const struct symbol *symbol)
-{
-	return (struct range){ symbol->address, symbol->address + symbol->size };
-}
-
 /* NULL also where several statics have the name, since a guess could join strangers. */
 static const struct symbol *only_symbol_named(struct symbols *symbols, const char *name)
 {
@@ -76,9 +71,9 @@ static bool extent_from_symbols(struct arena *arena, struct symbols *symbols, ui
 		cold = only_symbol_named(symbols, other);
 	}
 	extent->entry = hot->address;
-	ARENA_PUSH(arena, &extent->ranges, range_of(hot));
+	ARENA_PUSH(arena, &extent->ranges, symbol_range(hot));
 	if (cold && cold != hot)
-		ARENA_PUSH(arena, &extent->ranges, range_of(cold));
+		ARENA_PUSH(arena, &extent->ranges, symbol_range(cold));
 	return true;
 }
 

@@ -26,8 +26,7 @@ static bool starts_function(struct module *module, uint64_t address)
  */
 static void warn_of_vdso(struct site_search *search, const char *name, uint64_t address)
 {
-	struct cursor text =
-		cursor_over(object_bytes_at(module_object(search->module), address), false);
+	struct cursor text = object_cursor_at(module_object(search->module), address);
 	const char *wanted = cursor_string(&text);
 
 	if (!string_starts_with(wanted, "__vdso_") && !string_starts_with(wanted, "__kernel_"))

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
-#include "base/file.h"
+#include "base/path.h"
 #include "base/table.h"
 #include "dwarf/names.h"
 #include "module/source.h"

@@ -37,17 +37,11 @@ bool lowering_needs_prologue(const struct lowering *lowering)
 		(lowering->at_entry && lowering->at_entry->needs_prologue));
 }
 
-static bool note_time(void *found, const struct expr *node)
-{
-	*(bool *)found |= node->kind == EXPR_CONTEXT && node->context == CONTEXT_TIME;
-	return true;
-}
-
 static const struct expr *keep_from_entry(void *builder, const struct expr *node)
 {
 	bool uses_time = false;
 
-	expr_visit(node, note_time, &uses_time);
+	expr_visit(node, expr_note_time, &uses_time);
 	return uses_time && node->kind != EXPR_ENTRY ? NULL : expr_entry(builder, node);
 }
 

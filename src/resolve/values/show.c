@@ -99,10 +99,9 @@ static const struct capture *show_plain(struct show *show, const struct shape *s
 			    shape->size);
 	for (uint64_t done = 0; done < shape->size; done += 8) {
 		unsigned bits = 8 * (unsigned)MIN(shape->size - done, 8);
-		const struct place *word = place_part(show->builder, place, 8 * done, bits);
+		const struct expr *word = place_read_at(show->builder, place, done, bits);
 
-		VECTOR_PUSH(&words, scalar(show, shape_integer(8, false, STYLE_HEX),
-					   place_read(show->builder, word, bits, false)));
+		VECTOR_PUSH(&words, scalar(show, shape_integer(8, false, STYLE_HEX), word));
 	}
 	return parent(show->lowering, (struct capture){ CAPTURE_WORDS, .shape = shape },
 		      words.items, words.count);
@@ -128,8 +127,7 @@ static const struct capture *show_scattered_string(struct show *show, const stru
 	if (count && count->kind == EXPR_CONSTANT && count->constant <= size)
 		size = count->constant;
 	else if (!count && size > 0)
-		last = place_read(show->builder,
-				  place_part(show->builder, place, 8 * (size - 1), 8), 8, false);
+		last = place_read_at(show->builder, place, size - 1, 8);
 	else
 		size = 0;
 	if (size == 0 || size > 8ULL * READ_BUDGET ||

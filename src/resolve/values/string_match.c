@@ -8,12 +8,6 @@ enum {
 	SCATTERED_GLOB_LIMIT = 32
 };
 
-static const struct expr *byte_at(struct expr_builder *builder, const struct place *place,
-				  uint64_t index)
-{
-	return place_read(builder, place_part(builder, place, 8 * index, 8), 8, false);
-}
-
 static const struct expr *scattered_equals(struct expr_builder *builder, const struct place *place,
 					   uint64_t size, const struct syntax *literal)
 {
@@ -22,16 +16,14 @@ static const struct expr *scattered_equals(struct expr_builder *builder, const s
 
 	for (uint64_t done = 0; done < compared; done += 8) {
 		unsigned bytes = (unsigned)MIN(compared - done, 8);
-		const struct place *word = place_part(builder, place, 8 * done, 8ULL * bytes);
+		const struct expr *word = place_read_at(builder, place, done, 8 * bytes);
 		uint64_t expected = 0;
 
 		for (unsigned i = 0; i < bytes && done + i < literal->length; i++)
 			expected |= (uint64_t)(uint8_t)literal->name[done + i] << 8 * i;
-		equal = expr_conditional(
-			builder, equal,
-			expr_binary_constant(builder, EXPR_EQUAL,
-					     place_read(builder, word, 8 * bytes, false), expected),
-			equal);
+		equal = expr_conditional(builder, equal,
+					 expr_binary_constant(builder, EXPR_EQUAL, word, expected),
+					 equal);
 	}
 	return equal;
 }
@@ -70,7 +62,7 @@ static const struct expr *scattered_glob(struct expr_builder *builder, const str
 		return expr_unavailable(builder, EXPR_MATCH_TOO_LONG);
 	for (uint64_t i = 0; i <= size; i++) {
 		const struct expr *byte =
-			i < size ? byte_at(builder, place, i) : expr_constant(builder, 0);
+			i < size ? place_read_at(builder, place, i, 8) : expr_constant(builder, 0);
 		const struct expr *moved = expr_binary_constant(builder, EXPR_SHIFT_LEFT, state, 1);
 
 		state = expr_binary(
