@@ -1,3 +1,4 @@
+/* Opens and closes the debug info, and finds the unit that a DIE is in. */
 #include "base/memory.h"
 #include "dwarf/forms.h"
 

@@ -1,3 +1,4 @@
+/* The source positions of addresses and DIEs, and the inlined calls that are active there. */
 #include "base/path.h"
 #include "dwarf/attributes.h"
 #include "dwarf/internal.h"

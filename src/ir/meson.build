@@ -7,5 +7,6 @@ sources += files(
   'place.c',
   'print.c',
   'stack_arithmetic.c',
+  'stack_machine.c',
   'walk.c',
 )

@@ -1,4 +1,5 @@
 sources += files(
+  'advice.c',
   'debuginfod.c',
   'find.c',
   'kernel_image.c',

@@ -1,17 +1,10 @@
-#include <glob.h>
-
-#include "base/file.h"
+/* A module's life, and the loading of each of its parts on first use. */
 #include "base/memory.h"
 #include "base/path.h"
 #include "btf/btf_types.h"
 #include "dwarf/types.h"
-#include "module/debuginfod.h"
 #include "module/internal.h"
 #include "unwind/frame_table.h"
-
-enum {
-	PACKAGE_LIST_LIMIT = 16 << 20
-};
 
 static struct object *shared_file(struct debuginfo_finder *finder, const char *path,
 				  struct bytes build_id)
@@ -209,67 +202,4 @@ struct frame_table *module_frames(struct module *module)
 		module->frames =
 			frame_table_create(module->object, detached_file_for_frames, module);
 	return module->frames;
-}
-
-/* dpkg lists /lib and /bin, which are now links into /usr, by either name. */
-static bool lists_file(const char *list, const char *path)
-{
-	AUTO_FREE char *line = string_format("\n%s\n", path);
-	AUTO_FREE char *merged =
-		string_format("\n%s\n", path + (string_starts_with(path, "/usr/") ? 4 : 0));
-	AUTO_TEXT struct text contents = { 0 };
-
-	error_free(file_read(list, PACKAGE_LIST_LIMIT, &contents));
-	return strstr(text_string(&contents), line) || strstr(text_string(&contents), merged);
-}
-
-/* The Debian package that installed the module, for the caller to free; or NULL. */
-static char *owning_package(const struct module *module)
-{
-	AUTO_FREE char *path = module->search->root ? NULL : realpath(module->path, NULL);
-	CLEANUP(globfree) glob_t lists = { 0 };
-
-	if (!path || glob("/var/lib/dpkg/info/*.list", GLOB_NOSORT, NULL, &lists) != 0)
-		return NULL;
-	for (size_t i = 0; i < lists.gl_pathc; i++) {
-		const char *name = path_base_name(lists.gl_pathv[i]);
-
-		if (lists_file(lists.gl_pathv[i], path))
-			return string_format(
-				"%.*s",
-				(int)MIN(strcspn(name, ":"), strlen(name) - strlen(".list")), name);
-	}
-	return NULL;
-}
-
-struct error *module_explain_missing_debuginfo(struct module *module, struct error *error)
-{
-	AUTO_FREE char *package = NULL;
-
-	if (module_debuginfo(module))
-		return error;
-	if (module->debuginfo_error)
-		return error_hint(error, "%s", module->debuginfo_error->message);
-	if (module->kernel)
-		return error_hint(error,
-				  "%s has no debug info: install the kernel's -dbg or -debuginfo "
-				  "package, or name its vmlinux with -k",
-				  module->path);
-	error_hint(error, "%s has no debug info%s", module->path,
-		   module->sought.count ? ", and none is at:" : ", nor a build id to find some by");
-	FOR_EACH(path, &module->sought)
-		error_hint(error, "  %s", *path);
-	if (debuginfod_is_enabled())
-		error_hint(error, "  the servers in DEBUGINFOD_URLS");
-	FOR_EACH(reason, &module->rejected)
-		error_hint(error, "%s", *reason);
-	package = owning_package(module);
-	if (package)
-		error_hint(error, "install %s-dbgsym or %s-dbg,", package, package);
-	else
-		error_hint(error,
-			   "compile it with -g, install its -dbg, -dbgsym or -debuginfo package,");
-	return error_hint(
-		error,
-		"name the folder of its debug file with --debug-dir, or set DEBUGINFOD_URLS");
 }

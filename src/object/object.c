@@ -1,3 +1,4 @@
+/* Opens an ELF file, and answers what its headers, segments and dynamic entries say. */
 #include <errno.h>
 #include <fcntl.h>
 #include <lzma.h>

@@ -1,4 +1,4 @@
-/* The leaves of an expression: literals, names, built-ins, registers, symbols and types. */
+/* The leaves of an expression: literals, names, registers, symbols and types. */
 #pragma once
 
 #include "resolve/values/operand.h"
@@ -19,8 +19,6 @@ MUST_CHECK struct error *atom_find(struct lowering *lowering, const char *name,
 /* The error for a name that atom_find() does not find. */
 MUST_CHECK struct error *atom_explain(struct lowering *lowering, const struct syntax *syntax);
 
-MUST_CHECK struct error *atom_builtin(struct lowering *lowering, const struct syntax *syntax,
-				      struct operand *result);
 MUST_CHECK struct error *atom_register(struct lowering *lowering, const struct syntax *syntax,
 				       struct operand *result);
 MUST_CHECK struct error *atom_symbol(struct lowering *lowering, const struct syntax *syntax,

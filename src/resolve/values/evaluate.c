@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "resolve/values/access.h"
 #include "resolve/values/atoms.h"
+#include "resolve/values/builtins.h"
 #include "resolve/values/presenters.h"
 #include "resolve/values/string_match.h"
 
@@ -344,7 +345,7 @@ static struct error *evaluate_fetch(struct lowering *lowering, const struct synt
 static evaluator *const evaluators[] = {
 	[SYNTAX_INTEGER] = evaluate_literal, [SYNTAX_FLOAT] = evaluate_literal,
 	[SYNTAX_STRING] = evaluate_literal,  [SYNTAX_NAME] = evaluate_name,
-	[SYNTAX_BUILTIN] = atom_builtin,     [SYNTAX_REGISTER] = atom_register,
+	[SYNTAX_BUILTIN] = builtin_evaluate, [SYNTAX_REGISTER] = atom_register,
 	[SYNTAX_SYMBOL] = atom_symbol,	     [SYNTAX_ENTRY] = evaluate_entry,
 	[SYNTAX_MEMBER] = evaluate_member,   [SYNTAX_INDEX] = evaluate_index,
 	[SYNTAX_SLICE] = evaluate_index,     [SYNTAX_UNARY] = evaluate_unary,

@@ -4,6 +4,7 @@
 #include "resolve/names/variables.h"
 #include "resolve/values/atoms.h"
 #include "resolve/values/evaluate.h"
+#include "resolve/values/reads.h"
 #include "resolve/values/show.h"
 
 struct lowering *lowering_create(struct expr_builder *builder, const struct site *site,

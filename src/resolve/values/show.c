@@ -1,185 +1,16 @@
 #include "resolve/values/show.h"
 
 #include "resolve/values/presenters.h"
+#include "resolve/values/reads.h"
 #include "resolve/values/shapes.h"
 
 enum {
-	/* What one value may cost: room in each event, and reads in the program. */
-	BYTE_BUDGET = 32 * 1024,
-	READ_BUDGET = 320,
 	NESTING_LIMIT = 24,
 	/* Owners and references inside a value can lead on for ever, as in a list. */
 	INDIRECTION_LIMIT = 3,
 };
 
-struct budget {
-	int64_t bytes, reads;
-};
-
-struct show {
-	struct lowering *lowering;
-	struct expr_builder *builder;
-	struct budget left;
-	unsigned depth, indirections;
-	const struct format_spec *format; /* for every integer; NULL by default */
-	enum address_space string_space;
-};
-
-struct captures {
-	VECTOR_OF(const struct capture *);
-};
-
 static const struct capture *show_value(struct show *show, struct operand operand);
-
-const struct capture *capture_new(struct lowering *lowering, struct capture capture)
-{
-	return arena_copy(lowering->arena, &capture, sizeof(capture));
-}
-
-static const struct capture *parent(struct lowering *lowering, struct capture capture,
-				    const struct capture *const *children, size_t count)
-{
-	if (count)
-		capture.children = arena_copy(lowering->arena, children,
-					      count * sizeof(const struct capture *));
-	capture.child_count = count;
-	return capture_new(lowering, capture);
-}
-
-const struct capture *capture_at_entry(struct lowering *lowering, const struct capture *child)
-{
-	struct capture copy = *child;
-
-	if (child->kind != CAPTURE_SCALAR)
-		return parent(lowering, (struct capture){ CAPTURE_ENTRY, .shape = child->shape },
-			      &child, 1);
-	copy.value = expr_entry(lowering->builder, child->value);
-	return capture_new(lowering, copy);
-}
-
-/* A capture that cannot but fail becomes a scalar. */
-static const struct capture *leaf(struct show *show, struct capture capture, uint64_t size)
-{
-	if (capture.count && capture.count->kind == EXPR_UNAVAILABLE)
-		capture.value = capture.count;
-	if (capture.value->kind == EXPR_UNAVAILABLE)
-		capture = (struct capture){ CAPTURE_SCALAR, capture.shape, .value = capture.value };
-	show->left.reads--;
-	show->left.bytes -= (int64_t)size;
-	return capture_new(show->lowering, capture);
-}
-
-static const struct capture *scalar(struct show *show, const struct shape *shape,
-				    const struct expr *value)
-{
-	return leaf(show, (struct capture){ CAPTURE_SCALAR, shape, .value = value }, 8);
-}
-
-static const struct capture *absent(struct show *show, const struct shape *shape,
-				    const char *reason)
-{
-	return scalar(show, shape ? shape : &shape_pointer,
-		      expr_unavailable(show->builder, reason));
-}
-
-static const struct capture *show_plain(struct show *show, const struct shape *shape,
-					const struct place *place)
-{
-	AUTO_VECTOR struct captures words = { 0 };
-
-	if (shape->size <= 8)
-		return scalar(show, shape,
-			      place_read(show->builder, place, 8 * (unsigned)shape->size,
-					 shape->is_signed));
-	if (place->kind == PLACE_MEMORY || place->kind == PLACE_UNAVAILABLE)
-		return leaf(show,
-			    (struct capture){ CAPTURE_MEMORY, shape,
-					      place_address(show->builder, place),
-					      .space = place->space },
-			    shape->size);
-	for (uint64_t done = 0; done < shape->size; done += 8) {
-		unsigned bits = 8 * (unsigned)MIN(shape->size - done, 8);
-		const struct expr *word = place_read_at(show->builder, place, done, bits);
-
-		VECTOR_PUSH(&words, scalar(show, shape_integer(8, false, STYLE_HEX), word));
-	}
-	return parent(show->lowering, (struct capture){ CAPTURE_WORDS, .shape = shape },
-		      words.items, words.count);
-}
-
-/* How many bytes of a place outside memory are known without a gap. */
-static uint64_t known_size(const struct place *place)
-{
-	uint64_t bits = place->bit_size;
-
-	for (size_t i = 0; i < place->piece_count && !place_has_gap(place->pieces[i].place); i++)
-		bits += place->pieces[i].bit_size;
-	return bits / 8;
-}
-
-/* Characters that are not in memory: a literal, $comm, or a string that was optimized away. */
-static const struct capture *show_scattered_string(struct show *show, const struct place *place,
-						   const struct expr *count)
-{
-	uint64_t size = known_size(place);
-	const struct expr *last = NULL;
-
-	if (count && count->kind == EXPR_CONSTANT && count->constant <= size)
-		size = count->constant;
-	else if (!count && size > 0)
-		last = place_read_at(show->builder, place, size - 1, 8);
-	else
-		size = 0;
-	if (size == 0 || size > 8ULL * READ_BUDGET ||
-	    (last && (last->kind != EXPR_CONSTANT || last->constant != 0)))
-		return absent(show, &shape_string, "partly " OPTIMIZED_OUT);
-	return show_plain(show,
-			  shape_new(show->lowering, (struct shape){ SHAPE_STRING, .size = size }),
-			  place);
-}
-
-/* Without a count, the string ends at a zero byte. */
-static const struct capture *show_string(struct show *show, const struct place *place,
-					 const struct expr *count)
-{
-	uint32_t limit = show->lowering->options.string_limit;
-
-	if (place->kind != PLACE_MEMORY && place->kind != PLACE_UNAVAILABLE)
-		return show_scattered_string(show, place, count);
-	if (count && count->kind == EXPR_CONSTANT)
-		limit = (uint32_t)MIN(limit, MAX(count->constant, 1));
-	return leaf(show,
-		    (struct capture){ CAPTURE_STRING, &shape_string,
-				      place_address(show->builder, place), count, limit,
-				      .space = place->space },
-		    limit);
-}
-
-static const struct capture *show_string_at(struct show *show, const struct operand *pointer)
-{
-	if (pointer->place->kind == PLACE_POINTER)
-		return show_string(show, pointer->place->target, NULL);
-	return show_string(show,
-			   place_memory(show->builder, show->string_space,
-					operand_read(show->lowering, pointer)),
-			   NULL);
-}
-
-/* A fixed array holds a string up to its first zero byte, and need not have one. */
-static const struct capture *show_characters(struct show *show, const struct operand *array)
-{
-	uint64_t size = type_size(array->type);
-
-	if (array->count || size == 0)
-		return show_string(show, array->place, array->count);
-	if (size > show->lowering->options.string_limit && array->place->kind == PLACE_MEMORY)
-		return show_string(show, array->place, NULL);
-	if (size > BYTE_BUDGET + (uint64_t)show->lowering->options.string_limit)
-		return absent(show, &shape_string, OPTIMIZED_OUT);
-	return show_plain(show,
-			  shape_new(show->lowering, (struct shape){ SHAPE_STRING, .size = size }),
-			  array->place);
-}
 
 static const struct shape *formatted_shape(const struct format_spec *format, uint64_t own_size)
 {
@@ -227,7 +58,7 @@ static struct budget array_share(const struct show *show)
 static const struct capture *show_elements(struct show *show, const struct operand *array,
 					   const struct expr *count, uint64_t limit)
 {
-	AUTO_VECTOR struct captures children = { 0 };
+	AUTO_VECTOR struct child_captures children = { 0 };
 	struct budget before = show->left, share = array_share(show), cost = { 0 };
 	const struct shape *element = NULL;
 
@@ -244,10 +75,11 @@ static const struct capture *show_elements(struct show *show, const struct opera
 		 cost.bytes + cost.bytes / (int64_t)children.count <= share.bytes &&
 		 cost.reads + cost.reads / (int64_t)children.count <= share.reads);
 	show->left = (struct budget){ before.bytes - cost.bytes, before.reads - cost.reads };
-	return parent(show->lowering,
-		      (struct capture){ CAPTURE_GROUP, array_shape(show, array, element),
-					.count = count },
-		      children.items, MIN(children.count, limit));
+	return capture_with_children(show->lowering,
+				     (struct capture){ CAPTURE_GROUP,
+						       array_shape(show, array, element),
+						       .count = count },
+				     children.items, MIN(children.count, limit));
 }
 
 static const struct capture *show_array(struct show *show, const struct operand *array)
@@ -260,30 +92,31 @@ static const struct capture *show_array(struct show *show, const struct operand 
 
 	if (!show->format &&
 	    (array->is_text || (type_is_plain_char(element_type) && !array->is_checked)))
-		return show_characters(show, array);
+		return read_characters(show, array);
 	/* As in a debugger, an array whose end is not known is its address. */
 	if (!count)
-		return scalar(show, &shape_pointer, place_address(show->builder, array->place));
+		return read_scalar(show, &shape_pointer,
+				   place_address(show->builder, array->place));
 	if (count->kind == EXPR_CONSTANT)
 		limit = MIN(limit, count->constant);
 	if (show->indirections > INDIRECTION_LIMIT)
 		limit = 0;
 	element = plain_as_formatted(show, element_type);
 	if (!element && limit == 0)
-		return parent(lowering,
-			      (struct capture){ CAPTURE_GROUP,
-						array_shape(show, array, &shape_pointer),
-						.count = count },
-			      NULL, 0);
+		return capture_with_children(
+			lowering,
+			(struct capture){ CAPTURE_GROUP, array_shape(show, array, &shape_pointer),
+					  .count = count },
+			NULL, 0);
 	if (!element || array->place->kind != PLACE_MEMORY ||
 	    (int64_t)element->size > array_share(show).bytes)
 		return show_elements(show, array, count, limit);
 	limit = MAX(MIN(limit, (uint64_t)array_share(show).bytes / element->size), 1);
-	return leaf(show,
-		    (struct capture){ CAPTURE_MEMORY, array_shape(show, array, element),
-				      place_address(show->builder, array->place), count,
-				      (uint32_t)limit, .space = array->place->space },
-		    limit * element->size);
+	return read_leaf(show,
+			 (struct capture){ CAPTURE_MEMORY, array_shape(show, array, element),
+					   place_address(show->builder, array->place), count,
+					   (uint32_t)limit, .space = array->place->space },
+			 limit * element->size);
 }
 
 /* A struct or a variant with a member for each field. */
@@ -294,7 +127,7 @@ static const struct capture *show_fields(struct show *show, struct capture captu
 	struct lowering *lowering = show->lowering;
 	struct shape_member *members =
 		ARENA_ARRAY(lowering->arena, struct shape_member, fields->count);
-	AUTO_VECTOR struct captures children = { 0 };
+	AUTO_VECTOR struct child_captures children = { 0 };
 
 	FOR_EACH(field, fields) {
 		const struct capture *child = show_value(show, field->operand);
@@ -312,7 +145,7 @@ static const struct capture *show_fields(struct show *show, struct capture captu
 				type_to_string(lowering->arena, type),
 				.style = type_resolve(type)->is_tuple ? STYLE_TUPLE : STYLE_DECIMAL,
 				.count = fields->count, .members = members });
-	return parent(lowering, capture, children.items, children.count);
+	return capture_with_children(lowering, capture, children.items, children.count);
 }
 
 static const struct capture *show_record(struct show *show, const struct operand *record)
@@ -348,9 +181,10 @@ static const struct capture *show_if(struct show *show, const struct expr *is_pr
 		value,
 	};
 
-	return parent(show->lowering,
-		      (struct capture){ CAPTURE_CHOICE, value->shape, .value = is_present },
-		      children, ARRAY_LENGTH(children));
+	return capture_with_children(
+		show->lowering,
+		(struct capture){ CAPTURE_CHOICE, value->shape, .value = is_present }, children,
+		ARRAY_LENGTH(children));
 }
 
 static const struct capture *show_indirect(struct show *show, struct operand pointer)
@@ -361,7 +195,7 @@ static const struct capture *show_indirect(struct show *show, struct operand poi
 
 	if (show->indirections >= INDIRECTION_LIMIT || target->kind == TYPE_VOID ||
 	    (target->is_declaration && target->kind != TYPE_ARRAY))
-		return scalar(show, &shape_pointer, address);
+		return read_scalar(show, &shape_pointer, address);
 	show->indirections++;
 	capture = show_value(show, operand_target(show->lowering, &pointer));
 	show->indirections--;
@@ -386,7 +220,7 @@ static const struct capture *show_formatted(struct show *show, const struct oper
 	if (format->kind == FORMAT_BIT_FIELD)
 		value = expr_bits(show->builder, value, format->field_offset, format->field_width,
 				  false);
-	return scalar(show, shape, expr_extend(show->builder, value, bits, shape->is_signed));
+	return read_scalar(show, shape, expr_extend(show->builder, value, bits, shape->is_signed));
 }
 
 static const struct capture *show_scalar(struct show *show, const struct operand *operand,
@@ -395,12 +229,12 @@ static const struct capture *show_scalar(struct show *show, const struct operand
 	const struct expr *value;
 
 	if (shape->size > 8 && !operand->bit_size)
-		return show_plain(show, shape, operand->place);
+		return read_plain(show, shape, operand->place);
 	value = operand_read(show->lowering, operand);
 	if (shape->size > 8 || (shape->kind == SHAPE_INTEGER && operand->style != STYLE_DECIMAL))
 		shape = shape_integer((unsigned)MIN(shape->size, 8), shape->is_signed,
 				      operand->style);
-	return scalar(show, shape, value);
+	return read_scalar(show, shape, value);
 }
 
 static const struct capture *show_by_type(struct show *show, const struct operand *operand)
@@ -415,22 +249,23 @@ static const struct capture *show_by_type(struct show *show, const struct operan
 	if (operand->is_owner || type->kind == TYPE_REFERENCE)
 		return show_indirect(show, *operand);
 	if (type_is_string_pointer(type))
-		return show_string_at(show, operand);
+		return read_string_at(show, operand);
 	if (type->kind == TYPE_FUNCTION)
-		return scalar(show, &shape_pointer, place_address(show->builder, place));
+		return read_scalar(show, &shape_pointer, place_address(show->builder, place));
 	if (plain && !type_is_record(type) && type->kind != TYPE_ARRAY)
 		return show_scalar(show, operand, plain);
 	if (plain && (int64_t)plain->size <= show->left.bytes &&
 	    (place->kind == PLACE_MEMORY || place->kind == PLACE_UNAVAILABLE))
-		return show_plain(show, plain, place);
+		return read_plain(show, plain, place);
 	if (type->kind == TYPE_ARRAY)
 		return show_array(show, operand);
 	if (type->is_declaration)
-		return absent(show, NULL, "the debug info only declares its type");
+		return read_nothing(show, NULL, "the debug info only declares its type");
 	if (type_is_record(type))
 		return show_record(show, operand);
-	return absent(show, NULL,
-		      type->kind == TYPE_VOID ? "its type is void" : "its type is not supported");
+	return read_nothing(show, NULL,
+			    type->kind == TYPE_VOID ? "its type is void"
+						    : "its type is not supported");
 }
 
 static const struct capture *show_presented(struct show *show, struct operand operand)
@@ -455,15 +290,15 @@ static const struct capture *show_value(struct show *show, struct operand operan
 	const struct capture *capture;
 
 	if (show->left.bytes <= 0 || show->left.reads <= 0 || show->depth == NESTING_LIMIT)
-		return absent(show, plain_shape(show->lowering, operand.type),
-			      "beyond the size limit of one value; ask for it by name");
+		return read_nothing(show, plain_shape(show->lowering, operand.type),
+				    "beyond the size limit of one value; ask for it by name");
 	show->depth++;
 	capture = show_presented(show, operand);
 	show->depth--;
 	/* One reason for the whole is clearer than the same one for each member. */
 	if (operand.place->kind == PLACE_UNAVAILABLE && !operand.present &&
 	    capture->kind != CAPTURE_SCALAR)
-		return scalar(show, capture->shape, operand.place->expr);
+		return read_scalar(show, capture->shape, operand.place->expr);
 	return capture;
 }
 
@@ -475,11 +310,11 @@ static struct error *show_as_string(struct show *show, struct operand operand, s
 	operand = present_contents(show->lowering, operand);
 	type = type_resolve(operand.type);
 	if (type->kind == TYPE_ARRAY && type_is_byte(type->target))
-		*capture = show_characters(show, &operand);
+		*capture = read_characters(show, &operand);
 	else if (operand.place->kind == PLACE_MEMORY && (operand.is_untyped || type_is_byte(type)))
-		*capture = show_string(show, operand.place, NULL);
+		*capture = read_string(show, operand.place, NULL);
 	else if (type->kind == TYPE_POINTER || (type->kind == TYPE_INTEGER && type->size >= 4))
-		*capture = show_string_at(show, &operand);
+		*capture = read_string_at(show, &operand);
 	else
 		return operand_error(show->lowering, span, &operand, "is not a string");
 	return NULL;

@@ -1,0 +1,197 @@
+#include "resolve/values/builtins.h"
+
+#include "base/suggest.h"
+#include "resolve/names/abi.h"
+#include "resolve/names/marker_arguments.h"
+#include "resolve/values/atoms.h"
+
+#define LEFT_BY_TAIL_CALL "the function left through a tail call that cannot be followed"
+
+static struct abi native_abi(struct lowering *lowering)
+{
+	return (struct abi){ lowering->builder, lowering->arch->convention, lowering->space };
+}
+
+struct operand builtin_result(struct lowering *lowering)
+{
+	struct name_source *names = lowering_names(lowering);
+	struct abi abi = native_abi(lowering);
+	struct operand operand;
+	struct variable result;
+
+	if (names->result && names->result(names, &result)) {
+		operand = (struct operand){ .type = result.type, .place = result.place };
+	} else {
+		struct signature signature = { .result = type_integer(lowering->arch->address_size,
+								      true) };
+
+		operand = (struct operand){ .type = signature.result,
+					    .place = abi_locate_result(&abi, &signature),
+					    .is_untyped = true };
+	}
+	if (type_resolve(operand.type)->kind == TYPE_VOID)
+		return operand_untyped(lowering, place_unavailable(lowering->builder,
+								   "the function returns nothing"));
+	if (lowering->moment != MOMENT_RETURN)
+		operand.place =
+			place_unavailable(lowering->builder, lowering->moment == MOMENT_TIMEOUT
+								     ? "the call has not returned"
+								     : LEFT_BY_TAIL_CALL);
+	return operand_follow(lowering, operand);
+}
+
+static struct operand duration(struct lowering *lowering)
+{
+	struct expr_builder *builder = lowering->builder;
+	const struct expr *now = expr_context(builder, CONTEXT_TIME);
+	struct operand operand = operand_value(
+		lowering, type_integer(8, true),
+		lowering->moment == MOMENT_TAIL_CALL
+			? expr_unavailable(builder, LEFT_BY_TAIL_CALL)
+			: expr_binary(builder, EXPR_SUBTRACT, now, expr_entry(builder, now)));
+
+	lowering->used_duration = true;
+	operand.style = STYLE_DURATION;
+	return operand;
+}
+
+static struct operand thread_name(struct lowering *lowering)
+{
+	struct expr_builder *builder = lowering->builder;
+	const struct piece halves[] = {
+		{ place_value(builder, expr_context(builder, CONTEXT_COMM_LOW), 64), 64 },
+		{ place_value(builder, expr_context(builder, CONTEXT_COMM_HIGH), 64), 64 },
+	};
+
+	return (struct operand){
+		.type = type_array(lowering->arena, type_builtin(lowering->arch, "char"), 16),
+		.place = place_pieces(builder, halves, ARRAY_LENGTH(halves)),
+	};
+}
+
+static struct operand stack_pointer(struct lowering *lowering)
+{
+	const struct expr *value = expr_register(lowering->builder, lowering->arch->stack_pointer);
+
+	return operand_untyped(lowering, place_value(lowering->builder, value, 64));
+}
+
+static const struct builtin {
+	const char *name;
+	struct operand (*make)(struct lowering *lowering); /* NULL for a plain context */
+	bool needs_call;
+	enum expr_context context;
+	unsigned size;
+} builtins[] = {
+	{ "$retval", builtin_result, .needs_call = true },
+	{ "$duration", duration, .needs_call = true },
+	{ "$comm", .make = thread_name },
+	{ "$stack", .make = stack_pointer },
+	{ "$pid", .context = CONTEXT_PID, .size = 4 },
+	{ "$tid", .context = CONTEXT_TID, .size = 4 },
+	{ "$cpu", .context = CONTEXT_CPU, .size = 4 },
+	{ "$time", .context = CONTEXT_TIME, .size = 8 },
+};
+
+static bool is_numbered(const char *name, const char *stem, uint64_t *number)
+{
+	size_t length = strlen(stem), digits;
+
+	if (strncmp(name, stem, length) != 0)
+		return false;
+	digits = strspn(name + length, "0123456789");
+	*number = strtoull(name + length, NULL, 10);
+	return digits > 0 && digits < 5 && !name[length + digits];
+}
+
+/* A marker tells only the size of an argument, so one of a word may be a pointer. */
+static struct error *marker_argument(struct lowering *lowering, const struct syntax *syntax,
+				     uint64_t position, struct operand *result)
+{
+	struct variables arguments = { 0 };
+	const struct type *type;
+
+	marker_arguments(lowering->builder, &lowering->site, &arguments);
+	if (position > arguments.count)
+		return error_at(syntax->span, "the marker %s has %zu argument%s",
+				lowering->site.marker->name, arguments.count,
+				arguments.count == 1 ? "" : "s");
+	*result = atom_variable(lowering, &arguments.items[position - 1]);
+	type = result->type;
+	result->is_untyped =
+		type->kind == TYPE_INTEGER && type->size == lowering->arch->address_size;
+	return NULL;
+}
+
+static struct error *argument_by_position(struct lowering *lowering, const struct syntax *syntax,
+					  uint64_t position, struct operand *result)
+{
+	struct expr_builder *builder = lowering->builder;
+	struct abi abi = native_abi(lowering);
+	const struct symbol *symbol =
+		symbols_at(module_symbols(lowering->site.module), lowering->site.address);
+	const struct expr *value;
+
+	if (position == 0)
+		return error_at(syntax->span, "arguments count from $arg1");
+	if (lowering->site.marker)
+		return marker_argument(lowering, syntax, position, result);
+	value = place_read(builder, abi_locate_word(&abi, position - 1),
+			   8 * lowering->arch->address_size, false);
+	if (lowering->site.is_clone || lowering->site.kind == SITE_INLINED_ENTRY)
+		value = expr_unavailable(builder, "a copy of a function has no fixed arguments");
+	else if (symbol && symbol->address != lowering->site.address)
+		value = lowering->site.kind == SITE_ENTRY
+				? expr_unavailable(builder, "the prologue has run; use the name")
+				: expr_entry(builder, value);
+	if (lowering_is_at_exit(lowering))
+		value = expr_entry(builder, value);
+	*result = operand_untyped(lowering, place_value(builder, value, 64));
+	return NULL;
+}
+
+static struct error *explain_builtin(const struct syntax *syntax, const char *name)
+{
+	static const char *const whole_arguments[] = { "$backtrace", "$params", "$vars" };
+	struct suggestions suggestions = { .wanted = name };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(whole_arguments); i++) {
+		if (strcmp(name, whole_arguments[i]) == 0)
+			return error_at(syntax->span, "%s cannot be part of an expression", name);
+		suggestions_offer(&suggestions, whole_arguments[i]);
+	}
+	for (size_t i = 0; i < ARRAY_LENGTH(builtins); i++)
+		suggestions_offer(&suggestions, builtins[i].name);
+	return suggestions_hint(&suggestions, error_at(syntax->span, "no built-in '%s'", name));
+}
+
+struct error *builtin_evaluate(struct lowering *lowering, const struct syntax *syntax,
+			       struct operand *result)
+{
+	struct expr_builder *builder = lowering->builder;
+	const char *name = arena_format(lowering->arena, "$%s", syntax->name);
+	uint64_t number;
+
+	for (const struct builtin *row = builtins; row < builtins + ARRAY_LENGTH(builtins); row++) {
+		if (strcmp(name, row->name) != 0)
+			continue;
+		if (row->needs_call && lowering->moment == MOMENT_SITE)
+			return error_hint(
+				error_at(syntax->span, "%s exists only at the end of a call", name),
+				"probe FUNCTION%%return, and keep it out of $entry()");
+		*result = row->make ? row->make(lowering)
+				    : operand_value(lowering, type_integer(row->size, true),
+						    expr_context(builder, row->context));
+		return NULL;
+	}
+	if (is_numbered(name, "$arg", &number))
+		return argument_by_position(lowering, syntax, number, result);
+	if (!is_numbered(name, "$stack", &number))
+		return explain_builtin(syntax, name);
+	*result = operand_untyped(
+		lowering,
+		place_memory(builder, lowering->space,
+			     expr_offset(builder, stack_pointer(lowering).place->expr,
+					 (int64_t)number * lowering->arch->address_size)));
+	return NULL;
+}
