@@ -15,7 +15,9 @@ static const struct arch_register registers[] = {
 };
 
 static const struct thread_abi thread_abi = {
-	.table_offset = 4, .returns_argument = 0xc304408b, /* mov 4(%eax), %eax; ret */
+	.table_offset = 4,
+	/* mov 4(%eax), %eax; ret */
+	.returns_argument = 0xc304408b,
 };
 
 static const struct convention convention = {

@@ -20,7 +20,9 @@ static const struct arch_register registers[] = {
 };
 
 static const struct thread_abi thread_abi = {
-	.table_offset = 8, .returns_argument = 0x08408b48, /* mov 8(%rax), %rax */
+	.table_offset = 8,
+	/* mov 8(%rax), %rax */
+	.returns_argument = 0x08408b48,
 };
 
 static const struct convention convention = {

@@ -30,6 +30,13 @@ bool die_number(Dwarf_Die *die, unsigned name, uint64_t *number)
 	return true;
 }
 
+uint64_t die_number_or_zero(Dwarf_Die *die, unsigned name)
+{
+	uint64_t number;
+
+	return die_number(die, name, &number) ? number : 0;
+}
+
 bool attribute_bytes(Dwarf_Attribute *attribute, struct bytes *bytes)
 {
 	Dwarf_Block block;

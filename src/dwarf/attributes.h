@@ -14,6 +14,8 @@ bool die_reference(Dwarf_Die *die, unsigned name, Dwarf_Die *target);
 /* False unless the attribute is a constant. Only DW_FORM_sdata and its like are sign-extended. */
 bool die_number(Dwarf_Die *die, unsigned name, uint64_t *number);
 
+/* 0 unless it is a constant. */
+uint64_t die_number_or_zero(Dwarf_Die *die, unsigned name);
 /* False unless the attribute is a block or an expression. */
 bool attribute_bytes(Dwarf_Attribute *attribute, struct bytes *bytes);
 

@@ -29,6 +29,11 @@ static inline bool die_is_function(Dwarf_Die *die)
 	return dwarf_tag(die) == DW_TAG_subprogram || dwarf_tag(die) == DW_TAG_inlined_subroutine;
 }
 
+static inline bool tag_is_block(unsigned tag)
+{
+	return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+}
+
 /* Finds the other files that DWARF refers to. The objects stay the finder's; NULL means missing. */
 struct debuginfo_finder {
 	struct object *(*find_shared)(struct debuginfo_finder *self, const char *path,

@@ -111,6 +111,12 @@ bool attribute_number(const struct unit *unit, Dwarf_Attribute *attribute, uint6
 /* The unit that has the DIEs: for a skeleton its split unit, if that can be found. */
 struct unit *unit_with_dies(struct debuginfo *debuginfo, struct unit *unit);
 
+/* Whether it is one of the main file's units of code, as against a type unit or a split one. */
+static inline bool unit_is_primary(const struct unit *unit)
+{
+	return !unit->file->id && (unit->type == DW_UT_compile || unit->type == DW_UT_skeleton);
+}
+
 /* The unit that has the addresses and the lines: for a split unit, its skeleton. */
 static inline struct unit *unit_with_code(struct unit *unit)
 {

@@ -27,7 +27,7 @@ void debuginfo_units_with_file(struct debuginfo *debuginfo, const char *tail, st
 	for (size_t i = 0; i < debuginfo->units.count; i++) {
 		struct unit *unit = debuginfo->units.items[i];
 
-		if (unit->file->id || (unit->type != DW_UT_compile && unit->type != DW_UT_skeleton))
+		if (!unit_is_primary(unit))
 			continue;
 		FOR_EACH(file, &unit_files(debuginfo, unit)->files) {
 			if (*file && path_has_tail(*file, tail)) {
@@ -65,13 +65,6 @@ bool debuginfo_position_at(struct debuginfo *debuginfo, uint64_t address,
 		return false;
 	*position = position_of(table, row);
 	return true;
-}
-
-static unsigned number_of(Dwarf_Die *die, unsigned name)
-{
-	uint64_t number;
-
-	return die_number(die, name, &number) ? (unsigned)number : 0;
 }
 
 static size_t common_tail_length(const char *a, const char *b)
@@ -125,8 +118,8 @@ static const char *file_of(struct debuginfo *debuginfo, Dwarf_Die *die, unsigned
 struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_Die *die)
 {
 	struct source_position position = { file_of(debuginfo, die, DW_AT_decl_file),
-					    number_of(die, DW_AT_decl_line),
-					    number_of(die, DW_AT_decl_column) };
+					    die_number_or_zero(die, DW_AT_decl_line),
+					    die_number_or_zero(die, DW_AT_decl_column) };
 	uint64_t entry;
 
 	/* Go 1.19 gives a function no line, but its first instruction has the right one. */
@@ -139,8 +132,8 @@ struct source_position debuginfo_declared_at(struct debuginfo *debuginfo, Dwarf_
 static struct source_position called_at(struct debuginfo *debuginfo, Dwarf_Die *die)
 {
 	return (struct source_position){ file_of(debuginfo, die, DW_AT_call_file),
-					 number_of(die, DW_AT_call_line),
-					 number_of(die, DW_AT_call_column) };
+					 die_number_or_zero(die, DW_AT_call_line),
+					 die_number_or_zero(die, DW_AT_call_column) };
 }
 
 bool debuginfo_is_split_part(struct debuginfo *debuginfo, Dwarf_Die *copy)
@@ -148,8 +141,10 @@ bool debuginfo_is_split_part(struct debuginfo *debuginfo, Dwarf_Die *copy)
 	AUTO_VECTOR struct dies scopes = { 0 };
 
 	/* gcc says that the part is called from the very place where the function is declared. */
-	if (number_of(copy, DW_AT_call_line) != number_of(copy, DW_AT_decl_line) ||
-	    number_of(copy, DW_AT_call_column) != number_of(copy, DW_AT_decl_column))
+	if (die_number_or_zero(copy, DW_AT_call_line) !=
+		    die_number_or_zero(copy, DW_AT_decl_line) ||
+	    die_number_or_zero(copy, DW_AT_call_column) !=
+		    die_number_or_zero(copy, DW_AT_decl_column))
 		return false;
 	debuginfo_scopes_of(debuginfo, copy, &scopes);
 	for (size_t i = 1; i < scopes.count; i++)

@@ -69,8 +69,7 @@ struct source_frames {
 void debuginfo_frames_at(struct debuginfo *debuginfo, uint64_t address,
 			 struct source_frames *frames);
 
-/* A place in the source. Its first instruction may be that of a function inlined there, or around.
- */
+/* A place in the source. Its first instruction may be from a function inlined in or around it. */
 struct source_point {
 	uint64_t address;
 	uint64_t scope; /* a function or an inlined copy, for debuginfo_die(); 0 if unknown */

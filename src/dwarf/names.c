@@ -183,14 +183,6 @@ bool debuginfo_find(struct debuginfo *debuginfo, enum name_kind kind, const char
 	return find_definition(&query, near, found);
 }
 
-static uint64_t declared_line(Dwarf_Die *die)
-{
-	uint64_t line = 0;
-
-	die_number(die, DW_AT_decl_line, &line);
-	return line;
-}
-
 /* In C, two files may each define a `struct state`, and a declaration does not say which it is. */
 static bool find_only_definition(struct name_query *query, Dwarf_Die *definition)
 {
@@ -201,7 +193,8 @@ static bool find_only_definition(struct name_query *query, Dwarf_Die *definition
 	FOR_EACH(found, search_once(query, NULL)) {
 		if (!debuginfo_die(query->debuginfo, found->id, &other))
 			continue;
-		if (is_found && declared_line(&other) != declared_line(definition))
+		if (is_found && die_number_or_zero(&other, DW_AT_decl_line) !=
+					die_number_or_zero(definition, DW_AT_decl_line))
 			return false;
 		*definition = is_found ? *definition : other;
 		is_found = true;

@@ -34,8 +34,7 @@ bool debuginfo_find(struct debuginfo *debuginfo, enum name_kind kind, const char
 size_t debuginfo_find_variable(struct debuginfo *debuginfo, const char *name, Dwarf_Die *near,
 			       Dwarf_Die *found);
 
-/* The definition of a struct, class, union or enum that `declaration` only declares, if just one.
- */
+/* The definition of a record or an enum that `declaration` only declares, if there is just one. */
 bool debuginfo_find_definition(struct debuginfo *debuginfo, Dwarf_Die *declaration,
 			       Dwarf_Die *definition);
 

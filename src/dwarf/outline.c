@@ -24,8 +24,7 @@ struct outline {
 
 static bool may_have_code(unsigned tag)
 {
-	return tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
-	       tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+	return tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine || tag_is_block(tag);
 }
 
 static struct outline *outline_of(struct debuginfo *debuginfo, struct unit *unit)

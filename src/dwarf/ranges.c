@@ -234,8 +234,7 @@ static void index_units(struct debuginfo *debuginfo)
 	AUTO_VECTOR struct ranges ranges = { 0 };
 
 	FOR_EACH(unit, &debuginfo->units) {
-		if ((*unit)->file->id ||
-		    ((*unit)->type != DW_UT_compile && (*unit)->type != DW_UT_skeleton))
+		if (!unit_is_primary(*unit))
 			continue;
 		ranges.count = 0;
 		debuginfo_ranges(debuginfo, &(*unit)->public.die, NULL, &ranges);

@@ -12,13 +12,6 @@ enum {
 	NESTING_LIMIT = 128
 };
 
-static bool is_block(Dwarf_Die *die)
-{
-	int tag = dwarf_tag(die);
-
-	return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
-}
-
 static bool has_code(Dwarf_Die *die)
 {
 	return dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges);
@@ -30,7 +23,7 @@ static bool find_inner_block(struct debuginfo *debuginfo, Dwarf_Die *parent, uin
 {
 	FOR_EACH_CHILD(child, parent)
 	{
-		if (!is_block(&child))
+		if (!tag_is_block(dwarf_tag(&child)))
 			continue;
 		if (debuginfo_covers(debuginfo, &child, address)) {
 			*found = child;
@@ -144,7 +137,7 @@ static bool find_nested(Dwarf_Die *block, const char *name, unsigned depth, Dwar
 			*variable = child;
 			return true;
 		}
-		if (is_block(&child) && depth < NESTING_LIMIT &&
+		if (tag_is_block(dwarf_tag(&child)) && depth < NESTING_LIMIT &&
 		    find_nested(&child, name, depth + 1, variable))
 			return true;
 	}

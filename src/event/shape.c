@@ -1,6 +1,6 @@
 #include "event/shape.h"
 
-#include <string.h>
+#include "base/memory.h"
 
 #define INTEGER(bytes, signedness, how)                                                            \
 	{                                                                                          \
@@ -32,18 +32,14 @@ const struct shape *shape_integer(unsigned size, bool is_signed, enum shape_styl
 	return &integers[style][is_signed][(size > 1) + (size > 2) + (size > 4)];
 }
 
-static bool same_name(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 static bool same_members(const struct shape *a, const struct shape *b)
 {
 	for (size_t i = 0; i < a->count; i++) {
 		const struct shape_member *left = &a->members[i], *right = &b->members[i];
 
 		if (left->bit_offset != right->bit_offset || left->bit_size != right->bit_size ||
-		    !same_name(left->name, right->name) || !shape_equal(left->shape, right->shape))
+		    !string_equal(left->name, right->name) ||
+		    !shape_equal(left->shape, right->shape))
 			return false;
 	}
 	return true;
@@ -53,7 +49,7 @@ static bool same_enumerators(const struct shape *a, const struct shape *b)
 {
 	for (size_t i = 0; i < a->count; i++)
 		if (a->enumerators[i].value != b->enumerators[i].value ||
-		    !same_name(a->enumerators[i].name, b->enumerators[i].name))
+		    !string_equal(a->enumerators[i].name, b->enumerators[i].name))
 			return false;
 	return true;
 }
@@ -64,7 +60,7 @@ bool shape_equal(const struct shape *a, const struct shape *b)
 		return true;
 	if (a->kind != b->kind || a->size != b->size || a->is_signed != b->is_signed ||
 	    a->style != b->style || a->float_format != b->float_format || a->count != b->count ||
-	    !same_name(a->name, b->name))
+	    !string_equal(a->name, b->name))
 		return false;
 	switch (a->kind) {
 	case SHAPE_ENUM:

@@ -19,8 +19,7 @@ uint8_t *spill_map(size_t size)
 	struct rlimit limit;
 	void *map;
 
-	/* Passing the limit on a file's size raises a signal, as does a full disk under a mapping.
-	 */
+	/* Passing the file-size limit raises a signal, as does a full disk under a mapping. */
 	if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < size)
 		return NULL;
 	file = open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);

@@ -125,8 +125,7 @@ static void read_table(struct symbols *symbols, const struct object *object, con
 			symbol.is_old_version = version & VERSION_HIDDEN;
 		}
 		split_version(symbols, &symbol);
-		/* Some linkers name PLT entries themselves, and stubs_find() does it alike for all.
-		 */
+		/* Some linkers name PLT entries, but stubs_find() does it alike for all. */
 		if (!strchr(symbol.name, '$') || !strstr(symbol.name, "$plt"))
 			VECTOR_PUSH(&symbols->list, symbol);
 	}

@@ -1,5 +1,6 @@
 sources += files(
   'builtin.c',
+  'characters.c',
   'known.c',
   'print.c',
   'type.c',

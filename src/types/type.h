@@ -122,6 +122,17 @@ uint64_t type_size(const struct type *type);
 bool type_is_integer(const struct type *type);
 bool type_is_record(const struct type *type);
 
+/* Whether the type is a single byte that is a number or a character. */
+bool type_is_byte(const struct type *type);
+
+/* Whether a byte is meant as a character: a `char`, but not an `int8_t`. */
+bool type_is_character(const struct type *type);
+/* Whether the type is a pointer that is shown as the string that it points to. */
+bool type_is_string_pointer(const struct type *type);
+
+/* Whether an array of such elements is shown as a string. */
+bool type_is_plain_char(const struct type *type);
+
 /* The members that lead to a nested one, outermost first. */
 struct member_path {
 	const struct member *steps[16];

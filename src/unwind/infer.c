@@ -321,8 +321,7 @@ bool infer_is_start_up(const struct frame_point *point)
 	if (!entry || !decoder_of(arch) || !is_ever_started(point->object) ||
 	    frame_point_address(point) < start)
 		return false;
-	/* It runs straight on, to a jump, a trap, or a call of abort() after the one that counts.
-	 */
+	/* It runs straight on to a jump, a trap, or a call of abort() after the real call. */
 	for (unsigned i = 0; i < START_UP_LIMIT && decode(point->object, &position, &operation);
 	     i++) {
 		enum flow flow = operation.instruction.flow;

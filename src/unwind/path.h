@@ -1,5 +1,4 @@
-/* The registers and the stack along one path through code, in terms of the registers at its start.
- */
+/* The registers and the stack along a path through code, in terms of the registers at its start. */
 #pragma once
 
 #include "unwind/operation.h"

@@ -13,21 +13,16 @@ struct part {
 static struct value decode(const struct decoder *decoder, const struct layout *layout,
 			   const uint8_t *parent);
 
-static struct value unavailable(const struct shape *shape, const char *reason)
-{
-	return (struct value){ .shape = shape, .state = VALUE_UNAVAILABLE, .reason = reason };
-}
-
 static struct value decode_failure(const struct decoder *decoder, const struct shape *shape,
 				   const struct cell *cell)
 {
 	if (cell->status == CELL_NULL)
 		return (struct value){ .shape = shape, .state = VALUE_NULL };
 	if (cell->status == CELL_UNREADABLE)
-		return unavailable(
+		return value_unavailable(
 			shape,
 			arena_format(decoder->arena, "unreadable address 0x%" PRIx64, cell->value));
-	return unavailable(shape, decoder->reasons->items[cell->status - CELL_FIRST_REASON]);
+	return value_unavailable(shape, decoder->reasons->items[cell->status - CELL_FIRST_REASON]);
 }
 
 /* Keeps at most `capacity` of the cell's count, and marks the value if that cuts it. */
@@ -98,7 +93,7 @@ static struct value decode_choice(const struct decoder *decoder, const struct pa
 	struct value chosen;
 
 	if (index >= capture->child_count)
-		return unavailable(capture->shape, "its tag is none that its type has");
+		return value_unavailable(capture->shape, "its tag is none that its type has");
 	chosen = decode(decoder, &part->layout->children[index], part->start);
 	if (capture->shape->kind != SHAPE_VARIANT)
 		return chosen;
@@ -135,7 +130,7 @@ static struct value decode(const struct decoder *decoder, const struct layout *l
 	case CAPTURE_STACK:
 		if (decoder->stack)
 			return (struct value){ .shape = shape, .stack = decoder->stack };
-		return unavailable(shape, "no stack was recorded");
+		return value_unavailable(shape, "no stack was recorded");
 	case CAPTURE_NULL:
 		break;
 	}

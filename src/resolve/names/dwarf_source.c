@@ -48,13 +48,7 @@ static bool find_enumerator(struct dwarf_frame *frame, Dwarf_Die *enumeration, c
 	FOR_EACH(enumerator, &type_body(type)->enumerators) {
 		if (strcmp(enumerator->name, name) != 0)
 			continue;
-		*variable = (struct variable){
-			.name = enumerator->name,
-			.type = type,
-			.place =
-				place_value(builder, expr_constant(builder, enumerator->value), 64),
-			.kind = VARIABLE_ENUMERATOR,
-		};
+		*variable = variable_of_enumerator(builder, type, *enumerator);
 		return true;
 	}
 	return false;
@@ -72,15 +66,6 @@ static bool find_local(struct name_source *source, const char *name, struct vari
 	}
 	return scope_find_type(&frame->scope, NAME_ENUMERATOR, name, &enumeration) &&
 	       find_enumerator(frame, &enumeration, name, variable);
-}
-
-static const char *linkage_name(Dwarf_Die *die)
-{
-	Dwarf_Attribute attribute;
-	const char *name =
-		dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
-
-	return name ? name : dwarf_diename(die);
 }
 
 /* For arm64, compilers give no thread-local a location. A static's symbol must be its own. */
@@ -102,7 +87,7 @@ static struct variable describe_global(struct dwarf_frame *frame, Dwarf_Die *die
 	const struct code_point *point = &frame->point;
 	struct location location;
 	struct variable variable = dwarf_frame_describe(frame, die, &location);
-	const char *name = linkage_name(die);
+	const char *name = debuginfo_linkage_name(die) ?: dwarf_diename(die);
 	const struct expr *address;
 
 	if (!name || location.kind == LOCATION_CONSTANT ||

@@ -2,7 +2,6 @@
 
 #include "module/kernel_image.h"
 #include "resolve/names/abi.h"
-#include "resolve/values/operand.h"
 
 struct kernel_source {
 	struct name_source source;
@@ -20,13 +19,7 @@ static struct kernel_source *self_of(struct name_source *source)
 
 static bool find_local(struct name_source *source, const char *name, struct variable *found)
 {
-	FOR_EACH(variable, &self_of(source)->variables) {
-		if (strcmp(variable->name, name) == 0) {
-			*found = *variable;
-			return true;
-		}
-	}
-	return false;
+	return variables_find(&self_of(source)->variables, name, found);
 }
 
 static struct error *find_enumerator(struct name_source *source, const char *name,
@@ -38,13 +31,8 @@ static struct error *find_enumerator(struct name_source *source, const char *nam
 	const struct type *type = btf ? btf_types_enumerator(btf, name, &value) : NULL;
 
 	if (type)
-		*variable = (struct variable){
-			.name = name,
-			.type = type,
-			.place =
-				place_value(self->builder, expr_constant(self->builder, value), 64),
-			.kind = VARIABLE_ENUMERATOR,
-		};
+		*variable = variable_of_enumerator(self->builder, type,
+						   (struct enumerator){ name, value });
 	return NULL;
 }
 

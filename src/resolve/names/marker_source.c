@@ -20,14 +20,11 @@ static struct name_source *code_of(struct name_source *source)
 
 static bool find_local(struct name_source *source, const char *name, struct variable *variable)
 {
+	struct marker_source *self = CONTAINER_OF(source, struct marker_source, source);
 	struct name_source *code;
 
-	FOR_EACH(argument, &CONTAINER_OF(source, struct marker_source, source)->arguments) {
-		if (strcmp(argument->name, name) == 0) {
-			*variable = *argument;
-			return true;
-		}
-	}
+	if (variables_find(&self->arguments, name, variable))
+		return true;
 	code = code_of(source);
 	return code->find_local && code->find_local(code, name, variable);
 }

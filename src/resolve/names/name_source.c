@@ -7,6 +7,28 @@
 #include "resolve/names/marker_source.h"
 #include "resolve/names/thread_local.h"
 
+bool variables_find(const struct variables *variables, const char *name, struct variable *found)
+{
+	FOR_EACH(variable, variables) {
+		if (strcmp(variable->name, name) == 0) {
+			*found = *variable;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct variable variable_of_enumerator(struct expr_builder *builder, const struct type *type,
+				       struct enumerator enumerator)
+{
+	return (struct variable){
+		.name = enumerator.name,
+		.type = type,
+		.place = place_value(builder, expr_constant(builder, enumerator.value), 64),
+		.kind = VARIABLE_ENUMERATOR,
+	};
+}
+
 struct missing_source {
 	struct name_source source;
 	struct module *module;

@@ -24,6 +24,11 @@ struct variables {
 	VECTOR_OF(struct variable);
 };
 
+/* Copies out the first of that name. */
+bool variables_find(const struct variables *variables, const char *name, struct variable *found);
+struct variable variable_of_enumerator(struct expr_builder *builder, const struct type *type,
+				       struct enumerator enumerator);
+
 /* What it hands out lives in the builder's arena or the module. Any callback may be NULL. */
 struct name_source {
 	bool is_inlined; /* the site is in an inlined copy */

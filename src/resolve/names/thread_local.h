@@ -14,7 +14,6 @@
 const struct expr *thread_local_at(struct expr_builder *builder, struct module *module,
 				   uint64_t offset);
 
-/* That of a symbol that the module defines or uses, or of the C library's; NULL if there is none.
- */
+/* That of a symbol that the module defines or uses, or of the C library's; else NULL. */
 const struct expr *thread_local_named(struct expr_builder *builder, struct module *module,
 				      const char *name);

@@ -22,8 +22,7 @@ static bool starts_function(struct module *module, uint64_t address)
 	       described.start == address;
 }
 
-/* The C library sends time() and its like straight to the kernel's own code, which is in no file.
- */
+/* The C library sends time() and its like to the kernel's own code, which is in no file. */
 static void warn_of_vdso(struct site_search *search, const char *name, uint64_t address)
 {
 	struct cursor text = object_cursor_at(module_object(search->module), address);

@@ -249,16 +249,8 @@ struct error *access_target(struct lowering *lowering, struct term pointer, stru
 
 struct error *access_address(struct lowering *lowering, struct term term, struct operand *result)
 {
-	struct expr_builder *builder = lowering->builder;
-	const struct place *place = term.operand.place;
-
 	if (term.operand.bit_size)
 		return error_at(term.span, "a bit field has no address");
-	*result = (struct operand){
-		.type = type_pointer(lowering->arena, lowering->arch, term.operand.type),
-		.place = place->kind == PLACE_MEMORY
-				 ? place_value(builder, place_address(builder, place), 64)
-				 : place_pointer(builder, place),
-	};
+	*result = operand_pointer(lowering, term.operand.type, term.operand.place);
 	return NULL;
 }

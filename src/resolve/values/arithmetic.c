@@ -62,20 +62,14 @@ struct operand arithmetic_flag(struct lowering *lowering, const struct expr *fla
 
 struct operand arithmetic_decay(struct lowering *lowering, struct operand operand)
 {
-	struct expr_builder *builder = lowering->builder;
 	const struct type *type;
 
 	operand = present_contents(lowering, operand);
 	type = type_resolve(operand.type);
 	if (type->kind != TYPE_ARRAY && type->kind != TYPE_FUNCTION)
 		return operand;
-	return (struct operand){
-		.type = type_pointer(lowering->arena, lowering->arch,
-				     type->kind == TYPE_ARRAY ? type->target : type),
-		.place = operand.place->kind == PLACE_MEMORY
-				 ? place_value(builder, place_address(builder, operand.place), 64)
-				 : place_pointer(builder, operand.place),
-	};
+	return operand_pointer(lowering, type->kind == TYPE_ARRAY ? type->target : type,
+			       operand.place);
 }
 
 /* Reads a term, with C's integer promotions. */

@@ -157,8 +157,7 @@ struct error *atom_find(struct lowering *lowering, const char *name, struct oper
 	struct variable variable = { 0 };
 
 	*result = atom_local(lowering, name);
-	/* `None` is a common enumerator, but a search of all units for the others would be wasted.
-	 */
+	/* `None` is a common enumerator, but searching all units for the others is a waste. */
 	if (result->type || (strcmp(name, "None") != 0 && find_keyword(lowering, name, result)))
 		return NULL;
 	if (find_errno(lowering, name, result))

@@ -1,7 +1,5 @@
 #include "resolve/values/operand.h"
 
-#include "base/memory.h"
-
 enum {
 	/* An array in registers is indexed by trying each element. */
 	SCATTERED_ELEMENT_LIMIT = 32,
@@ -65,6 +63,19 @@ struct operand operand_target(struct lowering *lowering, const struct operand *p
 	if (pointer->place->kind == PLACE_POINTER)
 		return (struct operand){ .type = target, .place = pointer->place->target };
 	return operand_memory(lowering, target, operand_read(lowering, pointer));
+}
+
+struct operand operand_pointer(struct lowering *lowering, const struct type *target,
+			       const struct place *place)
+{
+	struct expr_builder *builder = lowering->builder;
+
+	return (struct operand){
+		.type = type_pointer(lowering->arena, lowering->arch, target),
+		.place = place->kind == PLACE_MEMORY
+				 ? place_value(builder, place_address(builder, place), 64)
+				 : place_pointer(builder, place),
+	};
 }
 
 struct operand operand_as_bytes(struct lowering *lowering, struct operand operand)
@@ -260,22 +271,6 @@ void operand_list_fields(struct lowering *lowering, const struct operand *record
 			 struct operand_fields *fields)
 {
 	add_fields(&(struct field_walk){ lowering, fields, 0 }, record, record->type, 0);
-}
-
-bool type_is_byte(const struct type *type)
-{
-	type = type_resolve(type);
-	return type->kind == TYPE_INTEGER && type->size == 1;
-}
-
-bool type_is_character(const struct type *type)
-{
-	for (const struct type *alias = type; alias->target; alias = alias->target)
-		if (alias->kind == TYPE_TYPEDEF &&
-		    (strchr(alias->name, '8') || strcasestr(alias->name, "byte")) &&
-		    !strcasestr(alias->name, "char") && !strcasestr(alias->name, "utf"))
-			return false;
-	return type_resolve(type)->is_character;
 }
 
 struct error *operand_error(struct lowering *lowering, struct span span,

@@ -62,6 +62,9 @@ const struct expr *operand_count(struct lowering *lowering, const struct operand
 /* What a pointer or a reference points to. */
 struct operand operand_target(struct lowering *lowering, const struct operand *pointer);
 
+/* A pointer to a `target` at the place. */
+struct operand operand_pointer(struct lowering *lowering, const struct type *target,
+			       const struct place *place);
 /* A `void *` or a plain address as a pointer to bytes; any other operand itself. */
 struct operand operand_as_bytes(struct lowering *lowering, struct operand operand);
 
@@ -101,12 +104,6 @@ struct operand_fields {
 /* Appends a record's members to a heap vector, with those of anonymous members and of bases. */
 void operand_list_fields(struct lowering *lowering, const struct operand *record,
 			 struct operand_fields *fields);
-
-/* Whether the type is a single byte that is a number or a character. */
-bool type_is_byte(const struct type *type);
-
-/* Whether a byte is meant as a character: a `char`, but not an `int8_t`. */
-bool type_is_character(const struct type *type);
 
 /* An error at `span` that quotes it and names the operand's type: "'x' is WHAT". */
 MUST_CHECK struct error *operand_error(struct lowering *lowering, struct span span,

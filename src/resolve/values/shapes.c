@@ -21,25 +21,6 @@ const struct shape *shape_new(struct lowering *lowering, struct shape shape)
 	return arena_copy(lowering->arena, &shape, sizeof(shape));
 }
 
-bool type_is_string_pointer(const struct type *type)
-{
-	type = type_resolve(type);
-	if (type->kind != TYPE_POINTER)
-		return false;
-	/* Resolving a struct could mean a search for its definition. */
-	for (const struct type *target = type->target; target; target = target->target)
-		if (target->kind != TYPE_TYPEDEF && target->kind != TYPE_QUALIFIED)
-			return target->is_character && type_is_character(type->target);
-	return false;
-}
-
-bool type_is_plain_char(const struct type *type)
-{
-	const char *name = type_resolve(type)->name;
-
-	return type_is_character(type) && name && !strstr(name, "signed");
-}
-
 static void describe_enum(struct lowering *lowering, const struct type *type, struct shape *shape)
 {
 	const struct type_body *body = type_body(type);

@@ -13,10 +13,4 @@ const struct shape *plain_shape(struct lowering *lowering, const struct type *ty
 const struct shape *data_shape(struct expr_builder *builder, const struct arch *arch,
 			       const struct type *type);
 
-/* Whether the type is a pointer that is shown as the string that it points to. */
-bool type_is_string_pointer(const struct type *type);
-
-/* Whether an array of such elements is shown as a string. */
-bool type_is_plain_char(const struct type *type);
-
 const struct shape *shape_new(struct lowering *lowering, struct shape shape);
