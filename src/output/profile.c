@@ -102,13 +102,11 @@ static uint32_t child_for_frame(struct profile_sink *sink, uint32_t parent,
 	struct profile *profile = sink->profile;
 	uint64_t hash = ((uintptr_t)frame + parent) * UINT64_C(0x9e3779b97f4a7c15);
 	struct cached_edge *edge = &sink->edges[hash >> (64 - EDGE_CACHE_BITS)];
-	void **slot;
 
 	if (edge->frame == frame && edge->parent == parent)
 		return edge->child;
-	slot = table_slot_number(&profile->functions_by_frame, (uintptr_t)frame);
-	*slot = *slot ?: as_value(describe_frame(sink, frame));
-	*edge = (struct cached_edge){ frame, parent, child_of(profile, parent, as_index(*slot)) };
+	*edge = (struct cached_edge){ frame, parent,
+				      child_of(profile, parent, describe_frame(sink, frame)) };
 	return edge->child;
 }
 
@@ -201,7 +199,6 @@ void profile_free(struct profile *profile)
 	vector_free(&profile->functions);
 	vector_free(&profile->nodes);
 	table_free(&profile->functions_by_name);
-	table_free(&profile->functions_by_frame);
 	table_free(&profile->trees_by_schema);
 	table_free(&profile->children);
 	arena_free(&profile->arena);

@@ -48,7 +48,7 @@ struct profile {
 	uint32_t sample_tree; /* the root of the last kind of sample that was kept, or 0 */
 
 	struct arena arena;
-	struct table functions_by_name, functions_by_frame, trees_by_schema, children;
+	struct table functions_by_name, trees_by_schema, children;
 };
 
 /* A sink that adds each event to the profile, which outlives it. Zero the profile first. */

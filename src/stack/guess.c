@@ -125,7 +125,7 @@ static void settle_stack_pointer(const struct guess *guess)
 	uint64_t *registers = guess->walk->registers;
 	const struct shortcut *layout =
 		&location_at(guess->subject, registers[arch->program_counter], false)
-			 ->step.shortcut;
+			 ->step->shortcut;
 	uint64_t settled = registers[arch->frame_pointer] + layout->frame_pointer_depth -
 			   (uint64_t)(int64_t)layout->cfa_offset;
 
@@ -173,7 +173,7 @@ static bool step_through_signal(const struct guess *guess)
 	if (tracker->arm64_signal_step.rule_count == 0) {
 		trampoline_arm64_signal_rules(&rules);
 		tracker->arm64_signal_step =
-			frame_step_from_rules(&rules, guess->arch, &tracker->builder);
+			frame_step_from_rules(&rules, guess->arch, &tracker->steps);
 	}
 	return walk_step(guess->walk, &tracker->arm64_signal_step, 0, &end);
 }

@@ -22,7 +22,7 @@ struct process {
 struct place;
 
 struct location {
-	struct frame_step step;
+	const struct frame_step *step;
 	uint64_t load_bias;
 	const struct frame *frames; /* innermost first; NULL until location_frames() */
 	uint32_t frame_count;
@@ -51,7 +51,7 @@ struct tracker {
 	struct process kernel, unknown_process;
 	uint32_t last_version;
 
-	struct expr_builder builder; /* in the files' arena */
+	struct frame_steps steps; /* in the files' arena */
 	struct table kernel_locations, unmapped_locations, point_locations;
 	struct source_frames source_frames;
 	struct frame_step arm64_signal_step; /* made on first use */
@@ -101,8 +101,8 @@ void location_name(struct tracker *tracker, struct location *location);
 /* Whether a call can have left this return address, as far as the code at hand shows. */
 static inline bool location_is_return(const struct location *location)
 {
-	return location->file && location->step.kind != UNWIND_IMPOSSIBLE &&
-	       location->step.kind != UNWIND_PLANTED;
+	return location->file && location->step->kind != UNWIND_IMPOSSIBLE &&
+	       location->step->kind != UNWIND_PLANTED;
 }
 
 /*

@@ -6,11 +6,13 @@
 struct place {
 	struct module *module;
 	uint64_t address; /* at link time */
-	struct frame_step step;
-	const struct frame *frames; /* with no `address`; NULL until they are needed */
+	const struct frame_step *step;
+	struct frame *frames; /* those of its first location; NULL until they are needed */
 	uint32_t frame_count;
 	const struct source_point *point; /* what a probe there stands for; may be NULL */
 };
+
+static const struct frame_step no_code = { .kind = UNWIND_NO_CODE };
 
 static struct arena *arena_of(struct tracker *tracker)
 {
@@ -33,14 +35,16 @@ static struct place *place_at(struct tracker *tracker, struct mapped_file *file,
 	uint64_t address = arch_code_address(module_arch(module), link_address);
 	struct frame_step_query query = { .address = link_address,
 					  .is_interrupted = is_interrupted };
+	struct frame_step step;
 
 	if (*slot)
 		return *slot;
 	query.object = module_object(module);
 	query.frames = module_frames(module);
 	query.symbol = function_at(module, address - !is_interrupted);
+	step = frame_step_describe(&query, &tracker->steps);
 	*slot = ARENA_MAKE(arena_of(tracker), struct place, .module = module, .address = address,
-			   .step = frame_step_describe(&query, &tracker->builder));
+			   .step = frame_step_keep(&tracker->steps, &step));
 	return *slot;
 }
 
@@ -50,7 +54,7 @@ static void describe_without_code(const struct subject *subject, struct location
 	struct mapped_file *file = location->file;
 	const struct jit_function *generated = NULL;
 
-	location->step.kind = UNWIND_NO_CODE;
+	location->step = &no_code;
 	if (file->kind == FILE_GENERATED)
 		generated = files_find_generated(&tracker->files, file,
 						 location->address - !location->is_interrupted);
@@ -109,7 +113,7 @@ static struct location *new_location(struct tracker *tracker, struct table *tabl
 	*is_new = !*slot;
 	if (*is_new)
 		*slot = ARENA_MAKE(arena_of(tracker), struct location, .address = address,
-				   .is_interrupted = is_interrupted, .step.kind = UNWIND_NO_CODE);
+				   .is_interrupted = is_interrupted, .step = &no_code);
 	return *slot;
 }
 
@@ -134,7 +138,7 @@ static struct location *kernel_location(struct tracker *tracker, uint64_t addres
 	if (names.module)
 		location->place =
 			ARENA_MAKE(arena_of(tracker), struct place, .module = names.module,
-				   .address = address - names.bias);
+				   .address = address - names.bias, .step = &no_code);
 	return location;
 }
 
@@ -167,10 +171,10 @@ struct location *location_of_point(struct tracker *tracker, struct location *loc
 	if (!*own) {
 		*own = arena_copy(arena_of(tracker), location, sizeof(*location));
 		(*own)->frames = NULL;
-		(*own)->place =
-			ARENA_MAKE(arena_of(tracker), struct place,
-				   .module = location->place->module, .address = point->address,
-				   .point = arena_copy(arena_of(tracker), point, sizeof(*point)));
+		(*own)->place = ARENA_MAKE(
+			arena_of(tracker), struct place, .module = location->place->module,
+			.address = point->address, .step = &no_code,
+			.point = arena_copy(arena_of(tracker), point, sizeof(*point)));
 	}
 	return *own;
 }
@@ -195,15 +199,31 @@ static void find_source_frames(struct tracker *tracker, const struct place *plac
 	}
 }
 
+/* Assembly that gives its functions no type has only labels, and one of those may be far behind. */
+static const struct symbol *label_at(struct module *module, uint64_t address)
+{
+	const struct symbol *symbol = symbols_at(module_symbols(module), address);
+	struct range function;
+
+	if (!symbol || symbol->kind != SYMBOL_LABEL || !module_object(module))
+		return NULL;
+	if (frame_table_function_at(module_frames(module), address, &function))
+		return range_contains(function, symbol->address) ? symbol : NULL;
+	return symbol->size || symbol->address == object_entry(module_object(module)) ? symbol
+										      : NULL;
+}
+
 static void name_place(struct tracker *tracker, struct place *place, bool is_interrupted)
 {
 	bool follows_call =
-		!is_interrupted && !place->step.is_signal && place->step.kind != UNWIND_PLANTED;
-	const struct symbol *symbol = function_at(place->module, place->address - follows_call);
+		!is_interrupted && !place->step->is_signal && place->step->kind != UNWIND_PLANTED;
+	uint64_t address = place->address - follows_call;
+	const struct symbol *symbol =
+		function_at(place->module, address) ?: label_at(place->module, address);
 	const struct source_frames *sources = &tracker->source_frames;
 	struct frame *frames;
 
-	find_source_frames(tracker, place, place->address - follows_call);
+	find_source_frames(tracker, place, address);
 	frames = ARENA_ARRAY(arena_of(tracker), struct frame, sources->count);
 	for (size_t i = 0; i < sources->count; i++)
 		frames[i] = (struct frame){
@@ -231,13 +251,15 @@ void location_name(struct tracker *tracker, struct location *location)
 		.offset = generated ? location->address - generated->range.start : 0,
 		.function = generated ? generated->name : NULL,
 	};
+	bool is_first = place && !place->frames;
 	struct frame *frames;
 
-	if (place && !place->frames)
+	if (is_first)
 		name_place(tracker, place, location->is_interrupted);
 	location->frame_count = place ? place->frame_count : 1;
-	frames = arena_copy(arena_of(tracker), place ? place->frames : &bare,
-			    location->frame_count * sizeof(*frames));
+	frames = is_first ? place->frames
+			  : arena_copy(arena_of(tracker), place ? place->frames : &bare,
+				       location->frame_count * sizeof(*frames));
 	for (size_t i = 0; i < location->frame_count; i++) {
 		frames[i].address = location->address;
 		frames[i].module = location->file ? location->file->path : NULL;

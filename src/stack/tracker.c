@@ -15,7 +15,7 @@ struct tracker *tracker_create(const struct tracker_options *options)
 	struct tracker *tracker = NEW(struct tracker);
 
 	tracker->files.options = *options;
-	tracker->builder.arena = &tracker->files.arena;
+	tracker->steps.builder.arena = &tracker->files.arena;
 	renew(tracker, &tracker->kernel);
 	renew(tracker, &tracker->unknown_process);
 	return tracker;
@@ -41,7 +41,7 @@ void tracker_destroy(struct tracker *tracker)
 	table_free(&tracker->unmapped_locations);
 	vector_free(&tracker->source_frames);
 	vector_free(&tracker->frames);
-	expr_builder_free(&tracker->builder);
+	frame_steps_free(&tracker->steps);
 	kernel_names_free(&tracker->kernel_names);
 	files_free(&tracker->files);
 	free(tracker);

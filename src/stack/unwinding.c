@@ -46,7 +46,7 @@ static enum stack_end end_without_rules(const struct location *location)
 {
 	const struct mapped_file *file = location->file;
 
-	if (location->step.kind == UNWIND_NO_CODE &&
+	if (location->step->kind == UNWIND_NO_CODE &&
 	    (file->kind == FILE_BINARY || file->kind == FILE_VDSO))
 		return STACK_MISSING_FILE;
 	return STACK_NO_UNWIND_INFO;
@@ -67,15 +67,15 @@ struct unwinding {
 /* Whether the walk's new program counter is to be believed. If not, the stack ends without it. */
 static bool is_believable(const struct unwinding *unwinding, const struct location *location)
 {
-	if (location->step.kind == UNWIND_PLANTED)
+	if (location->step->kind == UNWIND_PLANTED)
 		return unwinding->doubted != unwinding->location;
-	return location->file && location->step.kind != UNWIND_IMPOSSIBLE;
+	return location->file && location->step->kind != UNWIND_IMPOSSIBLE;
 }
 
 static bool step_out(struct unwinding *unwinding, enum stack_end *end)
 {
 	const struct location *location = unwinding->location;
-	const struct frame_step *step = &location->step;
+	const struct frame_step *step = location->step;
 
 	if (step->is_inferred || step->kind != UNWIND_RULES) {
 		if (step->kind == UNWIND_OUTERMOST || step->kind == UNWIND_PLANTED) {
@@ -119,8 +119,8 @@ static void take_shortcuts(struct unwinding *unwinding)
 	struct location *location = unwinding->location, *callee = NULL;
 	unsigned depth = unwinding->depth;
 
-	for (; location->step.shortcut.exists && !location->step.is_inferred; depth++) {
-		const struct shortcut *shortcut = &location->step.shortcut;
+	for (; location->step->shortcut.exists && !location->step->is_inferred; depth++) {
+		const struct shortcut *shortcut = &location->step->shortcut;
 		uint64_t cfa = (shortcut->is_from_frame_pointer ? frame : top) +
 			       (uint64_t)(int64_t)shortcut->cfa_offset;
 		struct location *caller;
@@ -132,7 +132,7 @@ static void take_shortcuts(struct unwinding *unwinding)
 				     word_at(copy.data + cfa - shortcut->return_depth, is_wide) &
 					     code_mask,
 				     false);
-		if (caller->step.kind != UNWIND_RULES)
+		if (caller->step->kind != UNWIND_RULES)
 			break;
 		if (shortcut->frame_pointer_depth)
 			frame = word_at(copy.data + cfa - shortcut->frame_pointer_depth, is_wide) -
@@ -281,13 +281,13 @@ static enum stack_end name_user_chain(const struct subject *subject,
 			location = location_at(subject, snapshot->shown_address ?: address, true);
 		else
 			location =
-				location_at(subject, address & code_mask, callee->step.is_signal);
+				location_at(subject, address & code_mask, callee->step->is_signal);
 		if (is_checked && callee && callee->place && !location->file)
 			return end_in(callee, STACK_NOT_RECORDED);
 		add_frames(subject->tracker, location);
 	}
 	if (is_checked && snapshot->user_chain_length > 1 &&
-	    location->step.kind == UNWIND_OUTERMOST)
+	    location->step->kind == UNWIND_OUTERMOST)
 		return STACK_COMPLETE;
 	return snapshot->chain_end;
 }

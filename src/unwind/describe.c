@@ -188,7 +188,7 @@ static struct finding find_rules(const struct frame_step_query *query, struct fr
 }
 
 struct frame_step frame_step_describe(const struct frame_step_query *query,
-				      struct expr_builder *builder)
+				      struct frame_steps *steps)
 {
 	struct frame_rules rules = { 0 };
 	struct frame_point point = point_of(query);
@@ -200,7 +200,7 @@ struct frame_step frame_step_describe(const struct frame_step_query *query,
 		return (struct frame_step){ .kind = finding.kind };
 	if (!point.is_interrupted && is_in_link_register(&rules))
 		return (struct frame_step){ .kind = UNWIND_UNKNOWN };
-	step = frame_step_from_rules(&rules, object_arch(query->object), builder);
+	step = frame_step_from_rules(&rules, object_arch(query->object), steps);
 	step.is_inferred = finding.is_inferred;
 	step.follows_clone = trampoline_follows_clone(&point);
 	return step;

@@ -14,6 +14,6 @@ struct frame_step_query {
 	const struct symbol *symbol; /* around the instruction, or the call; may be NULL */
 };
 
-/* The step lives in the builder's arena. */
+/* What the step points to lives in `steps`. */
 struct frame_step frame_step_describe(const struct frame_step_query *query,
-				      struct expr_builder *builder);
+				      struct frame_steps *steps);

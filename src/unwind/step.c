@@ -4,6 +4,25 @@
 #include "ir/dwarf_expression.h"
 #include "ir/interpret.h"
 
+void frame_steps_free(struct frame_steps *steps)
+{
+	expr_builder_free(&steps->builder);
+	table_free(&steps->kept);
+}
+
+/* Padding that differs costs a second copy, and no more. */
+static const void *keep(struct frame_steps *steps, const void *data, size_t size)
+{
+	void **slot = table_slot(&steps->kept, data, size);
+
+	return *slot = *slot ?: arena_copy(steps->builder.arena, data, size);
+}
+
+const struct frame_step *frame_step_keep(struct frame_steps *steps, const struct frame_step *step)
+{
+	return keep(steps, step, sizeof(*step));
+}
+
 /* The compiler of expressions has no node for the CFA, so it stands in as a spare register. */
 static struct frame_step_rule compile_rule(const struct rule *rule, unsigned number, bool is_cfa,
 					   struct dwarf_environment *environment)
@@ -49,9 +68,9 @@ static struct shortcut shortcut_of(const struct frame_rules *rules, const struct
 }
 
 struct frame_step frame_step_from_rules(const struct frame_rules *rules, const struct arch *arch,
-					struct expr_builder *builder)
+					struct frame_steps *steps)
 {
-	struct dwarf_environment environment = { .builder = builder, .arch = arch };
+	struct dwarf_environment environment = { .builder = &steps->builder, .arch = arch };
 	struct frame_step_rule compiled[ARCH_REGISTER_LIMIT];
 	struct frame_step step = { .is_signal = rules->is_signal,
 				   .return_column = (uint8_t)rules->return_column };
@@ -73,7 +92,7 @@ struct frame_step frame_step_from_rules(const struct frame_rules *rules, const s
 			compiled[step.rule_count++] = rule;
 	}
 	step.shortcut = shortcut_of(rules, arch);
-	step.rules = arena_copy(builder->arena, compiled, step.rule_count * sizeof(*compiled));
+	step.rules = keep(steps, compiled, step.rule_count * sizeof(*compiled));
 	return step;
 }
 

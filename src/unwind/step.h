@@ -1,6 +1,7 @@
 /* One step up a stack: rules in the compact form that is cached by address, and their use. */
 #pragma once
 
+#include "base/table.h"
 #include "event/stack.h"
 #include "ir/expr.h"
 #include "unwind/rules.h"
@@ -41,9 +42,19 @@ struct frame_step {
 	uint64_t undefined; /* the registers that no rule restores */
 };
 
-/* The step lives in the builder's arena. */
+/* Where steps live. A program has many addresses but few different steps, so each is kept once. */
+struct frame_steps {
+	struct expr_builder builder; /* the owner sets its arena, which holds the steps too */
+	struct table kept;
+};
+
+void frame_steps_free(struct frame_steps *steps);
+
+const struct frame_step *frame_step_keep(struct frame_steps *steps, const struct frame_step *step);
+
+/* What the step points to lives in `steps`. */
 struct frame_step frame_step_from_rules(const struct frame_rules *rules, const struct arch *arch,
-					struct expr_builder *builder);
+					struct frame_steps *steps);
 
 /* A thread's state as a walk goes up its stack. */
 struct walk {

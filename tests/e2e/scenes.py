@@ -18,6 +18,7 @@ PATHS = {
     "library": "_start ~ main scene_library ~ compare landing",
     "deep": "_start ~ main scene_deep" + " descend" * 150 + " landing",
     "coroutine": "~ coroutine_main landing",
+    "assembly": "_start ~ main scene_assembly bare_label landing",
     "generated": "_start ~ main scene_generated JS:*made up landing",
 }
 

@@ -84,6 +84,10 @@ class Summaries(harness.TestCase):
             self.assertEqual(result.stdout, f":7;[unknown] {count}\n")
             self.assertRegex(result.stderr, note)
 
+    def test_assembly_is_named_after_its_label(self):
+        self.assertIn(";main;scene_assembly;bare_label;landing ",
+                      report("-i", scenes.recorded("assembly"), "--folded").stdout)
+
     def test_a_failure_leaves_no_page(self):
         folder = self.scratch()
         report("-i", recording(), "-e", "x", "--flamegraph", folder / "page.html", status=2)

@@ -9,8 +9,7 @@ enum {
 	STACK_START = 0x70000000,
 };
 
-static void take_step(struct frame_step_query *query, struct expr_builder *builder,
-		      struct bytes stack)
+static void take_step(struct frame_step_query *query, struct frame_steps *steps, struct bytes stack)
 {
 	const struct arch *arch = object_arch(query->object);
 	struct walk walk = { .arch = arch,
@@ -19,7 +18,7 @@ static void take_step(struct frame_step_query *query, struct expr_builder *build
 			     .stack = stack,
 			     .stack_start = STACK_START,
 			     .code_mask = UINT64_MAX };
-	struct frame_step step = frame_step_describe(query, builder);
+	struct frame_step step = frame_step_describe(query, steps);
 	enum stack_end end;
 
 	for (size_t i = 0; i < ARCH_REGISTER_LIMIT; i++)
@@ -30,7 +29,7 @@ static void take_step(struct frame_step_query *query, struct expr_builder *build
 static void walk_functions(struct object *object, struct bytes stack)
 {
 	AUTO_ARENA struct arena arena = { 0 };
-	CLEANUP(expr_builder_free) struct expr_builder builder = { .arena = &arena };
+	CLEANUP(frame_steps_free) struct frame_steps steps = { .builder.arena = &arena };
 	struct frame_step_query query = { .object = object,
 					  .frames = frame_table_create(object, NULL, NULL) };
 	struct symbols *symbols = symbols_load(object, NULL);
@@ -43,7 +42,7 @@ static void walk_functions(struct object *object, struct bytes stack)
 		for (uint64_t i = 0; i < STEPS_IN_FUNCTION; i++) {
 			query.address = symbol->address + symbol->size / STEPS_IN_FUNCTION * i;
 			query.is_interrupted = i != 1;
-			take_step(&query, &builder, stack);
+			take_step(&query, &steps, stack);
 		}
 	}
 	symbols_free(symbols);
