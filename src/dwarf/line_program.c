@@ -2,6 +2,8 @@
  * Decodes .debug_line. libdw does too, but it cannot for a split unit or for the files alone,
  * takes four times as long, and keeps no views.
  */
+#include <limits.h>
+
 #include "base/path.h"
 #include "dwarf/forms.h"
 
@@ -50,21 +52,35 @@ struct file_reader {
 	struct text path;
 };
 
-static void add_file(struct file_reader *reader, const char *name, uint64_t directory)
+/* NULL for a path that no file can have. Each would be another copy of some vast directory. */
+static const char *whole_path(struct file_reader *reader, const char *name, uint64_t directory)
 {
 	const struct strings *directories = &reader->directories;
-	void **kept;
+	const char *const parts[] = {
+		directories->count ? directories->items[0] : "",
+		directory > 0 && directory < directories->count ? directories->items[directory]
+								: "",
+		name,
+	};
 
 	reader->path.length = 0;
-	if (directories->count)
-		path_append(&reader->path, directories->items[0]);
-	if (directory > 0 && directory < directories->count)
-		path_append(&reader->path, directories->items[directory]);
-	path_append(&reader->path, name);
-	kept = table_slot_string(&reader->debuginfo->paths, text_string(&reader->path));
-	if (!*kept)
-		*kept = arena_string(&reader->debuginfo->arena, text_string(&reader->path));
-	ARENA_PUSH(&reader->debuginfo->arena, reader->files, *kept);
+	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
+		if (strnlen(parts[i], PATH_MAX) == PATH_MAX)
+			return NULL;
+		path_append(&reader->path, parts[i]);
+	}
+	return reader->path.length < PATH_MAX ? text_string(&reader->path) : NULL;
+}
+
+static void add_file(struct file_reader *reader, const char *name, uint64_t directory)
+{
+	struct debuginfo *debuginfo = reader->debuginfo;
+	const char *path = whole_path(reader, name, directory);
+	void **kept = path ? table_slot_string(&debuginfo->paths, path) : NULL;
+
+	if (kept && !*kept)
+		*kept = arena_string(&debuginfo->arena, path);
+	ARENA_PUSH(&debuginfo->arena, reader->files, kept ? *kept : NULL);
 }
 
 static void read_old_files(struct file_reader *reader, struct unit *unit)

@@ -5,7 +5,10 @@
 
 enum {
 	/* Parameter lists can nest without end in malformed debug info. */
-	NESTING_LIMIT = 4
+	NESTING_LIMIT = 4,
+	/* With typeof, even a sound one multiplies at each level. Past this many bytes none is
+	 * spelled. */
+	LENGTH_LIMIT = 4096,
 };
 
 static const char *const keywords[] = {
@@ -75,15 +78,17 @@ static void print_prefix(struct text *text, const struct type *type)
 static void print_parameters(struct text *text, const struct type *type, unsigned nesting)
 {
 	const struct type_body *body = type_body(type);
-	bool is_shown = nesting < NESTING_LIMIT;
+	size_t shown = 0;
 
 	text_add_char(text, '(');
-	for (size_t i = 0; is_shown && i < body->members.count; i++) {
-		text_add(text, i ? ", " : "");
-		print_nested(text, body->members.items[i].type, nesting + 1);
+	for (;
+	     shown < body->members.count && nesting < NESTING_LIMIT && text->length < LENGTH_LIMIT;
+	     shown++) {
+		text_add(text, shown ? ", " : "");
+		print_nested(text, body->members.items[shown].type, nesting + 1);
 	}
-	if (!is_shown)
-		text_add(text, "...");
+	if (shown < body->members.count)
+		text_add(text, shown ? ", ..." : "...");
 	else if (body->is_variadic && body->members.count)
 		text_add(text, ", ...");
 	else if (!body->is_variadic && !body->members.count)

@@ -158,3 +158,13 @@ class DebugFilesTest(harness.TestCase):
             for command in (["funcs"], ["lines", "*"]):
                 result = dwarftap(*command, "-x", damaged, status=None, errors="replace")
                 self.assertIn(result.returncode, (0, 2), result.stderr)
+
+    def test_a_type_with_a_vast_name_is_cut(self):
+        listed = dwarftap("vars", "-x", harness.build("vast/type_name.c"), "take").stdout
+        self.assertRegex(listed, r"(?s)void \(\*\)\(void \(\*\)\(.*, \.\.\.\).*after")
+        self.assertLess(len(listed), 20000)
+
+    def test_paths_too_long_for_any_file_are_passed_over(self):
+        program = harness.build("vast/file_names.s", flags=["-g0"])
+        self.assertIn("did you mean 'short.c'?",
+                      dwarftap("lines", "-x", program, "shorts.c", status=2).stderr)

@@ -256,6 +256,22 @@ TEST(floats_agree_with_the_hardware)
 	}
 }
 
+/* Go's results are pieces, of which a string or a slice is pieces again. */
+TEST(registers_are_found_in_pieces_of_pieces)
+{
+	struct expr_builder *builder = &((struct bench *)*state)->builder;
+	const struct piece inner[] = { { place_value(builder, expr_register(builder, 0), 64), 64 },
+				       { place_value(builder, expr_register(builder, 3), 64),
+					 64 } };
+	const struct piece outer[] = { { place_pieces(builder, inner, 2), 128 },
+				       { place_value(builder, expr_register(builder, 2), 64),
+					 64 } };
+	uint64_t registers = 0;
+
+	place_visit(place_pieces(builder, outer, 2), expr_note_register, &registers);
+	assert_int_equal(registers, 1 << 0 | 1 << 2 | 1 << 3);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -265,6 +281,7 @@ int main(void)
 		CASE(typed_operations),
 		CASE(the_stack_is_rearranged),
 		CASE(pieces_and_bit_pieces),
+		CASE(registers_are_found_in_pieces_of_pieces),
 		CASE(branches_cost_no_more_than_their_length),
 		CASE(loops_and_damage_end_in_a_reason),
 		CASE(floats_agree_with_the_hardware),
