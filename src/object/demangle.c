@@ -2,14 +2,20 @@
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
+#include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "object/name_match.h"
 
 /* Back references let a short name stand for a vast one, and libiberty recurses on the stack. */
 enum {
 	MANGLED_LENGTH_LIMIT = 4096,
 	DEMANGLED_LENGTH_LIMIT = 1 << 16,
+};
+
+enum {
+	CHARACTER_DIGIT_LIMIT = 5
 };
 
 static const struct suffix {
@@ -67,6 +73,28 @@ bool name_is_mangled(const char *name)
 	return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
 }
 
+enum structor_variant name_structor_variant(const char *name)
+{
+	AUTO_TEXT struct text stem = { 0 };
+
+	if (!name || !name_is_mangled(name) || strlen(name) > MANGLED_LENGTH_LIMIT ||
+	    !(strstr(name, "D0") || strstr(name, "D1") || strstr(name, "D4") || strstr(name, "C4")))
+		return VARIANT_OTHER;
+	text_add_bytes(&stem, name, name_suffixes(name, false).stem_length);
+	switch (is_gnu_v3_mangled_dtor(text_string(&stem))) {
+	case gnu_v3_deleting_dtor:
+		return VARIANT_DELETING;
+	case gnu_v3_complete_object_dtor:
+		return VARIANT_COMPLETE_DESTRUCTOR;
+	case gnu_v3_unified_dtor:
+		return VARIANT_UNIFIED;
+	default:
+		return is_gnu_v3_mangled_ctor(text_string(&stem)) == gnu_v3_unified_ctor
+			       ? VARIANT_UNIFIED
+			       : VARIANT_OTHER;
+	}
+}
+
 static void add_piece(const char *piece, size_t length, void *text)
 {
 	if (((struct text *)text)->length < DEMANGLED_LENGTH_LIMIT)
@@ -84,6 +112,17 @@ static void add_without_abi_tags(struct text *text, const char *name)
 	text_add(text, name);
 }
 
+/* libiberty leaves the older scheme's `$uf6$` alone beyond ASCII. Gives the length it replaced. */
+static size_t add_escaped_letter(struct text *text, const char *name)
+{
+	size_t digits = string_starts_with(name, "$u") ? strspn(name + 2, "0123456789abcdef") : 0;
+
+	if (!digits || digits > CHARACTER_DIGIT_LIMIT || name[2 + digits] != '$')
+		return 0;
+	utf8_add(text, (uint32_t)strtoul(name + 2, NULL, 16));
+	return digits + strlen("$u$");
+}
+
 /* Rust's newer scheme gives `<a::T>::f::<u8>` for what its older one, and people, call
  * `a::T::f<u8>`. */
 static void add_rust_path(struct text *text, const char *name)
@@ -95,10 +134,15 @@ static void add_rust_path(struct text *text, const char *name)
 		text_add_bytes(text, name + 1, (size_t)(method - name) - strlen("<>"));
 		name = method;
 	}
-	for (; *name; name++) {
+	while (*name) {
+		size_t escape_length = add_escaped_letter(text, name);
+
 		if (string_starts_with(name, "::<") && !string_starts_with(name, "::<impl "))
 			name += strlen("::");
-		text_add_char(text, *name);
+		else if (escape_length)
+			name += escape_length;
+		else
+			text_add_char(text, *name++);
 	}
 }
 

@@ -16,6 +16,17 @@ struct name_suffixes name_suffixes(const char *name, bool is_go);
 
 bool name_is_mangled(const char *name);
 
+/* A C++ constructor or destructor is compiled to several functions, and some call others. */
+enum structor_variant {
+	VARIANT_OTHER,
+	VARIANT_DELETING,	     /* a destructor that also frees the object */
+	VARIANT_COMPLETE_DESTRUCTOR, /* one that also destroys the virtual bases */
+	VARIANT_UNIFIED,	     /* the body that gcc -Os lets the other variants share */
+};
+
+/* `name` may be NULL. */
+enum structor_variant name_structor_variant(const char *name);
+
 enum demangle_style {
 	DEMANGLE_NAME,	    /* app::Store::put */
 	DEMANGLE_SIGNATURE, /* app::Store::put(int) const */

@@ -154,6 +154,14 @@ const char *name_identifier(struct arena *arena, const char *typed)
 		       : arena_substring(arena, last, length);
 }
 
+const char *name_scope_identifier(struct arena *arena, const char *typed)
+{
+	size_t length = (size_t)(last_component(typed) - typed);
+
+	return length ? name_identifier(arena, arena_substring(arena, typed, length - strlen("::")))
+		      : NULL;
+}
+
 bool name_is_identifier(const char *name, const char *identifier)
 {
 	for (; *identifier; name++, identifier++)

@@ -25,6 +25,9 @@ const char *name_without_parameters(struct arena *arena, const char *typed);
  */
 const char *name_identifier(struct arena *arena, const char *typed);
 
+/* The same of the class or namespace before it; NULL if there is none. */
+const char *name_scope_identifier(struct arena *arena, const char *typed);
+
 /* Whether a DIE's name is the identifier, with or without template arguments. */
 bool name_is_identifier(const char *name, const char *identifier);
 

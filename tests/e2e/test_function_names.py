@@ -79,6 +79,18 @@ class FunctionNamesTest(harness.TestCase):
                     "app::Store::~Store": 1,
                 })
 
+    def test_constructors_and_destructors_fire_once_whichever_variants_run(self):
+        for compiler, flag in [("g++", "-O0"), ("g++", "-O2"), ("g++", "-Os"), ("clang++", "-O0"),
+                               ("clang++", "-O2")]:
+            with self.subTest(compiler=compiler, flag=flag):
+                self.check(harness.build("points/variants.cc", compiler=compiler, flags=[flag]),
+                           {"Middle::Middle": [1, 2, 3], "Middle::~Middle": 3})
+
+    def test_an_inherited_constructor_pastes_back(self):
+        program = harness.build("points/variants.cc", compiler="g++")
+        self.check_listed_names_paste_back(program, "Leaf::*", ["Leaf::Middle"])
+        self.check(program, {"Leaf::Middle": 1})
+
     def test_a_library_function_comes_before_a_method_of_its_name(self):
         output = trace("-g", "free", command=cxx())
         self.assertTrue(output.events)
@@ -100,10 +112,12 @@ class FunctionNamesTest(harness.TestCase):
                     "<names::store::Store as names::store::Take>::take": [2],
                     "names::store::Store::take": [2],
                     "names::store::sized": [3, 4],
-                    "names::note": 4,
+                    "names::größe": [5],
+                    "names::note": 5,
                     "names::store::sized:1": 2,
                 })
-        self.check_listed_names_paste_back(rust(), "*names::*", ["names::store::Store::put"])
+        self.check_listed_names_paste_back(rust(), "*names::*",
+                                           ["names::store::Store::put", "names::größe"])
         self.assertEqual(self.innermost_frame(rust(), "put"), "names::store::Store::put")
 
     def test_go(self):

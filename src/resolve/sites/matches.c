@@ -1,5 +1,6 @@
 #include "resolve/sites/matches.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
 #include "base/memory.h"
@@ -15,6 +16,7 @@ struct matcher {
 	const char *signature_name; /* as the demangler would spell it */
 	const char *bare_name;	    /* less its parameters; NULL if it has none */
 	bool is_glob;
+	bool is_escaped; /* Rust's symbols spell letters beyond ASCII in ASCII */
 	struct text signature;
 	struct matches *matches;
 };
@@ -43,10 +45,15 @@ static enum name_match match_names(struct matcher *matcher, const char *name,
 	return name_match(matcher->signature_name, text_string(&matcher->signature));
 }
 
-/* A C++ destructor that also frees the object calls the one that does not. */
-static bool is_deleting_destructor(const char *linkage_name)
+/*
+ * Whether a destructor leaves its body to another variant. One that frees the object always does.
+ * For the one that destroys virtual bases, clang calls the plain one, where gcc copies it.
+ */
+static bool delegates(struct debuginfo *debuginfo, Dwarf_Die *die, enum structor_variant variant)
 {
-	return linkage_name && name_is_mangled(linkage_name) && strstr(linkage_name, "D0Ev");
+	return variant == VARIANT_DELETING ||
+	       (variant == VARIANT_COMPLETE_DESTRUCTOR &&
+		strstr(debuginfo_unit_of(debuginfo, die)->producer, "clang"));
 }
 
 /* It only adjusts `this`, and jumps to the method. */
@@ -55,10 +62,19 @@ static bool is_thunk(const char *name)
 	return string_starts_with(name, "_ZT") && name[3] && strchr("hvc", name[3]);
 }
 
-static bool is_secondary(struct symbols *symbols, const struct symbol *symbol)
+static bool is_secondary(struct module *module, const struct symbol *symbol)
 {
-	return symbols_suffixes(symbols, symbol).is_part || is_thunk(symbol->name) ||
-	       is_deleting_destructor(symbol->name);
+	enum structor_variant variant = name_structor_variant(symbol->name);
+	struct debuginfo *debuginfo;
+	Dwarf_Die die;
+
+	if (symbols_suffixes(module_symbols(module), symbol).is_part || is_thunk(symbol->name))
+		return true;
+	if (variant != VARIANT_COMPLETE_DESTRUCTOR)
+		return variant != VARIANT_OTHER;
+	debuginfo = module_debuginfo(module);
+	return debuginfo && debuginfo_function_at(debuginfo, symbol->address, &die) &&
+	       delegates(debuginfo, &die, variant);
 }
 
 /* Demangling every symbol of a large program would take longer than all else. */
@@ -66,7 +82,8 @@ static bool may_match(const struct matcher *matcher, const struct symbol *symbol
 {
 	const char *identifier = matcher->filter.identifier;
 
-	return !identifier || strstr(symbol->name, identifier + (*identifier == '~'));
+	return !identifier || matcher->is_escaped ||
+	       strstr(symbol->name, identifier + (*identifier == '~'));
 }
 
 static void match_symbol(struct matcher *matcher, struct symbols *symbols,
@@ -86,9 +103,10 @@ static void match_symbol(struct matcher *matcher, struct symbols *symbols,
 	match.name = symbols_source_name(symbols, symbol);
 	match.quality =
 		is_named_exactly ? MATCH_WHOLE : match_names(matcher, match.name, symbol->name);
-	match.is_secondary = !is_named_exactly && is_secondary(symbols, symbol);
-	if (match.quality != MATCH_NONE)
-		VECTOR_PUSH(matcher->matches, match);
+	if (match.quality == MATCH_NONE)
+		return;
+	match.is_secondary = !is_named_exactly && is_secondary(matcher->module, symbol);
+	VECTOR_PUSH(matcher->matches, match);
 }
 
 static enum name_match match_die(struct function_filter *filter, const char *name,
@@ -128,7 +146,7 @@ static void add_copy(struct matcher *matcher, const struct function_copy *copy, 
 		return;
 	match.name = alias ?: debuginfo_function_name(debuginfo, &die);
 	match.linkage_name = debuginfo_linkage_name(&die);
-	match.is_secondary = is_deleting_destructor(match.linkage_name);
+	match.is_secondary = delegates(debuginfo, &die, name_structor_variant(match.linkage_name));
 	if (!match.name ||
 	    (matcher->bare_name && !match.linkage_name && !has_matched_overload(matcher, &die)))
 		return;
@@ -136,7 +154,7 @@ static void add_copy(struct matcher *matcher, const struct function_copy *copy, 
 		if (!site_entry_of(matcher->module, &die, &match.address))
 			return;
 		symbol = symbols_at(symbols, match.address);
-		match.is_secondary |= symbol && is_secondary(symbols, symbol);
+		match.is_secondary |= symbol && is_secondary(matcher->module, symbol);
 	}
 	VECTOR_PUSH(matcher->matches, match);
 }
@@ -252,6 +270,8 @@ static void find(struct module *module, const struct function_pattern *pattern,
 	AUTO_TEXT struct text demangled = { 0 };
 	size_t symbol_count;
 
+	for (const char *at = pattern->name; *at; at++)
+		matcher.is_escaped |= !isascii(*at);
 	if (!pattern->is_glob) {
 		matcher.filter.identifier =
 			name_identifier(&arena, demangle(pattern->name, DEMANGLE_NAME, &demangled)
@@ -268,6 +288,11 @@ static void find(struct module *module, const struct function_pattern *pattern,
 		match_dies(&matcher, pattern->no_inlines, NULL);
 		if (symbol_count && matches->count == symbol_count)
 			match_aliased_function(&matcher, pattern->no_inlines);
+		/* An inherited constructor has its base's name, but gcc files it under its class's.
+		 */
+		if (!matches->count && matcher.filter.identifier &&
+		    (matcher.filter.identifier = name_scope_identifier(&arena, pattern->name)))
+			match_dies(&matcher, pattern->no_inlines, NULL);
 	}
 	text_free(&matcher.signature);
 	if (pattern->file)
