@@ -154,6 +154,14 @@ class Following(Family):
                 -- sh -c 'cp family new; mv new family; exec ./family leaf'""")
         self.assertRegex(result.stderr, "loaded .*/family, .* calls are missed")
 
+    def test_child_that_loads_another_copy_of_a_library_is_said(self):
+        script = """
+            mkdir -p other; cp $(ldd /bin/sh | grep -o '/[^ ]*/libc.so.6') other
+            $DWARFTAP trace -f 'libc!exit' -- sh -c '{} /bin/true; true'"""
+        self.assertRegex(self.machine.shell(script.format("LD_LIBRARY_PATH=other")).stderr,
+                         "loaded .*/other/libc.so.6, .* calls are missed")
+        self.assertNotIn("missed", self.machine.shell(script.format("")).stderr)
+
     def test_wrapper_that_forks(self):
         command = ["sh", "-c", f"{self.program} leaf; {self.program} leaf; true"]
         self.assertSteps(self.machine.trace("-f", "-x", self.program, WORK, command=command),

@@ -40,8 +40,13 @@ void lookout_prepare(void)
 
 void lookout_open(struct lookout *lookout, struct target *target, struct links *links)
 {
-	bool sees_mappings = target->awaited.count > 0;
+	bool sees_mappings;
 
+	if (target->options.follows)
+		FOR_EACH(program, &links->loaded->compilation->programs)
+			if (!module_kernel(program->module))
+				target_await_again(target, program->module);
+	sees_mappings = target->awaited.count > 0;
 	*lookout = (struct lookout){ .target = target, .links = links, .rings.event = no_samples };
 	lookout->rings.ring_size = sees_mappings ? RING_SIZE_WITH_MAPPINGS : RING_SIZE;
 	lookout->rings.event.mmap = lookout->rings.event.mmap2 = sees_mappings;

@@ -192,22 +192,28 @@ static void find_mapped_anywhere(struct target *target, const char *name,
 		ARENA_PUSH(&target->arena, lists, (struct modules){ module, 1, 1 });
 }
 
+static void list_candidate(struct target *target, struct awaited *awaited, struct module *module)
+{
+	struct modules list = { 0 };
+	struct stat status = { 0 };
+
+	fstat(object_descriptor(module_object(module)), &status);
+	ARENA_PUSH(&target->arena, &list, module);
+	ARENA_PUSH(&target->arena, &awaited->candidates, list);
+	ARENA_PUSH(&target->arena, &awaited->inodes, status.st_ino);
+}
+
 static struct module *add_candidate(struct target *target, struct awaited *awaited,
 				    struct object *object, const char *path)
 {
 	struct module *module = adopt(target, object, path);
-	struct modules list = { 0 };
-	struct stat status = { 0 };
 
 	FOR_EACH(known, &awaited->candidates)
 		if (modules_contain(known, module))
 			return module;
 	if (target->processes.count && !module_peers(module)->count)
 		module_set_peers(module, target->processes.items[target->processes.count - 1]);
-	fstat(object_descriptor(module_object(module)), &status);
-	ARENA_PUSH(&target->arena, &list, module);
-	ARENA_PUSH(&target->arena, &awaited->candidates, list);
-	ARENA_PUSH(&target->arena, &awaited->inodes, status.st_ino);
+	list_candidate(target, awaited, module);
 	return module;
 }
 
@@ -370,6 +376,22 @@ struct error *target_open(struct target *target, const struct target_options *op
 		FOR_EACH(module, process)
 			module_set_peers(*module, *process);
 	return NULL;
+}
+
+void target_await_again(struct target *target, struct module *module)
+{
+	struct awaited awaited = { .name = module_path(module), .was_loaded = true };
+	struct awaited *entry = NULL;
+
+	FOR_EACH(known, &target->awaited) {
+		FOR_EACH(candidate, &known->candidates)
+			if (modules_contain(candidate, module))
+				return;
+		if (known->was_loaded && is_called(module, path_base_name(known->name)))
+			entry = known;
+	}
+	list_candidate(target, entry ?: ARENA_PUSH(&target->arena, &target->awaited, awaited),
+		       module);
 }
 
 void target_close(struct target *target)

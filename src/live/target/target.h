@@ -40,4 +40,8 @@ struct target {
 
 /* With no command and no pid, only -x and paths name modules. Close it even after an error. */
 MUST_CHECK struct error *target_open(struct target *target, const struct target_options *options);
+
+/* Awaits a probed module that is loaded already, since a child may load another of its name. */
+void target_await_again(struct target *target, struct module *module);
+
 void target_close(struct target *target);
