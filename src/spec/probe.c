@@ -1,4 +1,6 @@
 /* What surrounds the point: the name before it, and the arguments, filter and actions after it. */
+#include <string.h>
+
 #include "base/suggest.h"
 #include "spec/scanner.h"
 
@@ -260,6 +262,25 @@ static bool sees_clause(struct scanner scanner)
 	       take_keyword(&scanner, "do");
 }
 
+/* Output has one value for a key, so a second would be lost. */
+static struct error *check_keys(const struct argument_specs *arguments)
+{
+	FOR_EACH(argument, arguments) {
+		struct span span = argument->span;
+
+		for (const struct argument_spec *earlier = arguments->items; earlier < argument;
+		     earlier++)
+			if (strcmp(earlier->key, argument->key) == 0 &&
+			    (earlier->span.length != span.length ||
+			     memcmp(span.source + earlier->span.offset, span.source + span.offset,
+				    span.length) != 0))
+				return error_hint(
+					error_at(span, "two values are called '%s'", argument->key),
+					"give this one a name of its own, with NAME= before it");
+	}
+	return NULL;
+}
+
 struct error *spec_parse_probe(struct arena *arena, const char *text, struct probe_spec *probe)
 {
 	struct scanner scanner;
@@ -271,11 +292,13 @@ struct error *spec_parse_probe(struct arena *arena, const char *text, struct pro
 	for (scanner_skip_spaces(&scanner); !sees_clause(scanner); scanner_skip_spaces(&scanner))
 		TRY(parse_argument(&scanner, ARENA_PUSH(arena, &probe->arguments,
 							(struct argument_spec){ 0 })));
+	TRY(check_keys(&probe->arguments));
 	if (take_keyword(&scanner, "if"))
 		TRY(parse_expression(&scanner, &probe->filter));
 	if (!take_keyword(&scanner, "do"))
 		return expect_end(&scanner, "an operator or 'do'");
 	TRY(parse_actions(&scanner, probe));
+	TRY(check_keys(&probe->keys));
 	return expect_end(&scanner, probe->keys.count ? "',' or the end" : "',' or 'by'");
 }
 

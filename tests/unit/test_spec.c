@@ -231,6 +231,8 @@ static const struct mistake {
 	{ "0xfg", "0xfg", "not an address" },
 	{ "tracepoint!sched", "sched", "group" },
 	{ "f a, b", ",", "spaces, not commas" },
+	{ "f v:u8 v:x32", "v:x32", "NAME=" },
+	{ "f do count() by k=a, k=b", "k=b", "NAME=" },
 	{ "f a + b", "", "parentheses" },
 	{ "f a > 3", ">", "'if'" },
 	{ "f (a", "(", "never closed" },

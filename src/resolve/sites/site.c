@@ -213,5 +213,6 @@ struct error *sites_find(struct arena *arena, struct module *module, const struc
 		return error;
 	return error_hint(error_at(point->span, "the point has %zu sites, and the limit is %zu",
 				   sites->count, options->limit),
-			  "narrow it with @FILE or --no-inlines, or raise --max-probes");
+			  "narrow it with @FILE or --no-inlines, or raise --max-sites, which "
+			  "the probe command calls --max-probes");
 }
