@@ -4,6 +4,7 @@
 #include "base/grid.h"
 #include "base/json.h"
 #include "cli/inspection.h"
+#include "dwarf/lines.h"
 #include "resolve/names/variables.h"
 
 struct vars_settings {
@@ -89,6 +90,21 @@ static void add_text(struct writer *writer, const struct site *site,
 	grid_print(&grid, text);
 }
 
+/* The variables at an address are those of the innermost copy that was inlined there. */
+static void name_inlined_copy(struct site *site)
+{
+	struct debuginfo *debuginfo = module_debuginfo(site->module);
+	AUTO_VECTOR struct source_frames frames = { 0 };
+
+	if (site->kind != SITE_INSTRUCTION || !debuginfo)
+		return;
+	debuginfo_frames_at(debuginfo, site->address, &frames);
+	if (frames.count && frames.items[0].inlined && frames.items[0].function) {
+		site->function = frames.items[0].function;
+		site->kind = SITE_INLINED_ENTRY;
+	}
+}
+
 static struct error *list_sites(const struct vars_settings *settings, struct writer *writer,
 				const struct point_spec *point, const struct sites *sites)
 {
@@ -103,6 +119,7 @@ static struct error *list_sites(const struct vars_settings *settings, struct wri
 		if (!variables_at(&arena, site, &options, &variables))
 			continue;
 		is_described = true;
+		name_inlined_copy(site);
 		(settings->inspection.output.json ? add_json : add_text)(writer, site, &variables);
 		TRY(writer_drain(writer));
 	}

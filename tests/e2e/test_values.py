@@ -290,6 +290,10 @@ class Calls(Scenarios):
             self.assertEqual(found["after_float"], [{"real": 1.5, "first": 11, "second": 22}])
             self.assertEqual(found["half_float__return"], [{"mixed": {"real": 0.25, "whole": 6}}])
 
+    def test_an_argument_in_two_registers_is_read_where_it_arrives(self):
+        output = harness.trace("mix wide", command=build("wide_parameter.c"))
+        self.assertEqual(output.column("wide"), [1 << 100])
+
     def test_a_struct_keeps_the_members_that_can_be_read(self):
         (mixed,) = harness.trace("half_float mixed", command=build("calls.c")).column("mixed")
         self.assertUnavailable(mixed["real"], "vector register")
@@ -453,6 +457,12 @@ class Vars(harness.TestCase):
         for level, is_available in (("-O0", True), ("-O2", False)):
             found = self.listed(build("calls.c", ("gcc", (level,))), "after_float")
             self.assertEqual(found["real"]["available"], is_available)
+
+    def test_an_address_in_an_inlined_copy_names_that_function(self):
+        program = harness.build("points/points.c", "points/other.c")
+        line = f"points.h:{harness.line_of('points/points.h', 'header line')}"
+        found = self.listed(program, self.listed(program, line)["value"]["address"])
+        self.assertEqual(found["value"]["function"], "in_header")
 
     def test_text(self):
         text = harness.dwarftap("vars", "-x", build("calls.c"), "after_float").stdout

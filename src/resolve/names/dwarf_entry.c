@@ -175,6 +175,10 @@ static bool is_same_slot(struct dwarf_frame *frame, const struct described_param
 static bool prefers_convention(const struct function_facts *facts, const struct location *location,
 			       const struct place *by_convention)
 {
+	/* gcc does not track an __int128 from its two registers to the two that are its home. */
+	if (location->kind == LOCATION_SINGLE && location->place->piece_count &&
+	    by_convention->piece_count && !place_has_gap(by_convention))
+		return true;
 	/* Only gcc keeps the location that holds before a first statement changes the parameter. */
 	return facts->compiler != COMPILER_GCC && by_convention->kind != PLACE_UNAVAILABLE &&
 	       location->kind != LOCATION_CONSTANT;
