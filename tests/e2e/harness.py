@@ -120,6 +120,15 @@ class Output:
     def column(self, key):
         return [values[key] for values in self.values]
 
+    def table(self):
+        """The aggregates' values, by key."""
+        return {tuple(row["key"].values()): row["values"] for row in self.aggregates}
+
+
+def functions(event):
+    """The names in its stack, innermost first."""
+    return [frame["function"] for frame in event["stack"]]
+
 
 def trace(*arguments, command, **options):
     """Traces a command. Its own output is in the result's `process`."""
@@ -129,6 +138,12 @@ def trace(*arguments, command, **options):
         events = Path(scratch) / "events"
         process = dwarftap("trace", "--json", "-o", events, *arguments, "--", *command, **options)
         return Output(events.read_text(), process)
+
+
+def script(path, *arguments):
+    """Reads a recording. What was said of it is in the result's `process`."""
+    process = dwarftap("script", "--json", "-i", path, *arguments)
+    return Output(process.stdout, process)
 
 
 class TestCase(unittest.TestCase):

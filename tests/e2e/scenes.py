@@ -5,6 +5,7 @@ import subprocess
 
 import harness
 import machines
+import peers
 
 MARKUP = "</script><script>document.title='run'</script>;<b>"
 
@@ -30,11 +31,7 @@ def command(machine, milliseconds, *scenes, flags=("-O2",)):
 
 
 def perf_record(path, words, options=("-e", "cpu-clock:u", "--call-graph", "dwarf,4096")):
-    harness.require_root()
-    harness.require_tool("perf")
-    subprocess.run(["perf", "record", "-q", "-N", "--no-bpf-event", "-F", "997", *options, "-o",
-                    path, "--", *words], check=True, timeout=harness.TIMEOUT)
-    return path
+    return peers.perf_record(path, words, "-F", "997", *options)
 
 
 def recorded(*scenes, machine=machines.HOST, flags=("-O2",), **options):
@@ -42,11 +39,6 @@ def recorded(*scenes, machine=machines.HOST, flags=("-O2",), **options):
     words = command(machine, 25, *scenes, flags=flags)
     key = (words, options, subprocess.check_output(["uname", "-a"]))
     return harness.cached(key, "perf.data", lambda path: perf_record(path, words, **options))
-
-
-def script(path, *options):
-    result = harness.dwarftap("script", "--json", "-i", path, *options)
-    return harness.Output(result.stdout, result)
 
 
 def path_of(event):

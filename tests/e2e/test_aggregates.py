@@ -51,10 +51,6 @@ def actions(name):
     return ", ".join(f"{action}({name})" for action in ("sum", "min", "max", "avg", "hist"))
 
 
-def table(output):
-    return {tuple(row["key"].values()): row["values"] for row in output.aggregates}
-
-
 @machines.on(*machines.EVERY)
 class Aggregates(harness.TestCase):
     def check(self, arguments, threads, count):
@@ -67,7 +63,7 @@ class Aggregates(harness.TestCase):
         for order in orders(threads, count):
             groups[order["side"], order["item"], "north"].append(order)
         self.assertEqual(
-            table(output),
+            output.table(),
             {
                 key: {
                     "count()": len(group),
@@ -95,7 +91,7 @@ class Tables(harness.TestCase):
 
     def test_a_full_table_is_said_and_what_did_not_fit_is_counted(self):
         output = self.trace("--max-keys", 10, "place do count() by n % 25")
-        self.assertEqual(table(output), {(n,): {"count()": 4} for n in range(10)})
+        self.assertEqual(output.table(), {(n,): {"count()": 4} for n in range(10)})
         summary = output.summary["place"]
         self.assertEqual((summary["hits"], summary["emitted"], summary["lost"]), (100, 40, 60))
         self.assertRegex(output.process.stderr, re.compile("60.*--max-keys", re.S))

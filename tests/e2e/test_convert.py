@@ -4,23 +4,10 @@ import gzip
 import json
 import re
 import resource
-import subprocess
 
 import harness
 import perf_data
-from test_script import perf_record
-
-
-def babeltrace(folder, *options):
-    harness.require_tool("babeltrace2")
-    return subprocess.run(["babeltrace2", *options, folder], check=True, text=True,
-                          stdout=subprocess.PIPE).stdout
-
-
-def pprof(path, *options):
-    harness.require_tool("go")
-    return subprocess.run(["go", "tool", "pprof", *options, path], check=True, text=True,
-                          capture_output=True).stdout
+from peers import babeltrace, player_recording, pprof
 
 
 class ConvertCase(harness.TestCase):
@@ -34,8 +21,8 @@ class ConvertCase(harness.TestCase):
 
     def player(self):
         """A recording with stacks, and its events."""
-        path = perf_record("dwarf.data", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-z")
-        return path, harness.Output(harness.dwarftap("script", "--json", "-i", path).stdout).events
+        path = player_recording("dwarf.data", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-z")
+        return path, harness.script(path).events
 
 
 class Ctf(ConvertCase):
@@ -112,7 +99,7 @@ class Pprof(ConvertCase):
     def test_functions_and_totals(self):
         path, events = self.player()
         slow = [event for event in events
-                if "load_texture" in (frame.get("function") for frame in event["stack"])]
+                if "load_texture" in harness.functions(event)]
         profile = self.convert(path, "--to-pprof")
         top = pprof(profile, "-top", "-sample_index=samples")
         self.assertIn(f"of {len(events)} total", top)

@@ -10,6 +10,7 @@ import subprocess
 import harness
 import servers
 import session
+from harness import functions
 
 RECIPES = dict(re.findall(r"^### (.*?)\n.*?^\$ dwarftap trace (.*?)\n```",
                           (harness.ROOT / "docs/cookbook.md").read_text(), re.M | re.S))
@@ -42,14 +43,6 @@ def free_port():
 def is_listening(port):
     with socket.socket() as client:
         return client.connect_ex(("127.0.0.1", port)) == 0
-
-
-def table(output):
-    return {tuple(row["key"].values()): row["values"] for row in output.aggregates}
-
-
-def functions(event):
-    return [frame["function"] for frame in event["stack"]]
 
 
 class Server(harness.TestCase):
@@ -88,7 +81,7 @@ class Redis(Server):
         session.wait_until((self.folder / "dump.rdb").exists)
 
     def test_time(self):
-        rows = table(self.ask("Which commands take the time?"))
+        rows = self.ask("Which commands take the time?").table()
         self.assertEqual([rows[name, ]["count()"] for name in ("set", "incr", "get")], [1, 2, 2])
         self.assertGreaterEqual(rows["debug", ]["max($duration)"], 300e6)
 
@@ -100,7 +93,7 @@ class Redis(Server):
         self.assertIn("debug", output.column("c->cmd->fullname"))
 
     def test_misses(self):
-        rows = table(self.ask("Which keys are looked up and missing?"))
+        rows = self.ask("Which keys are looked up and missing?").table()
         self.assertEqual({key: row["count()"] for (key,), row in rows.items()},
                          {"lost": 2, "cart": 1, "blob": 1})
 
@@ -135,7 +128,7 @@ class Nginx(Server):
                          [("/page", 200), ("/gone", 404), ("/page", 200)])
 
     def test_sizes(self):
-        rows = table(self.ask("How large are the responses of each status?"))
+        rows = self.ask("How large are the responses of each status?").table()
         self.assertEqual(rows[404, ]["count()"], 1)
         self.assertEqual([bucket["min"] for bucket in rows[200, ]["hist(r->connection->sent)"]],
                          [4096])
@@ -162,11 +155,11 @@ class Python(harness.TestCase):
         self.assertEqual(self.ask("Which SQL does a program run?").column("sql"), ["select ? + 1"])
 
     def test_functions(self):
-        self.assertEqual(table(self.ask("Which Python functions are called most?")),
+        self.assertEqual(self.ask("Which Python functions are called most?").table(),
                          {("find",): {"count()": 25}, ("<module>",): {"count()": 1}})
 
     def test_collections(self):
-        rows = table(self.ask("How often does each generation get collected?"))
+        rows = self.ask("How often does each generation get collected?").table()
         self.assertGreaterEqual(rows[1, ]["count()"], 40)
 
 

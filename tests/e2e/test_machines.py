@@ -75,7 +75,7 @@ class Scenarios(harness.TestCase):
 
     def test_a_stack_through_libc(self):
         (event,) = self.trace("-g", "compare").events
-        names = [frame["function"] for frame in event["stack"]]
+        names = harness.functions(event)
         self.assertEqual([name for name in names if name in ("compare", "sort", "main", "_start")],
                          ["compare", "sort", "main", "_start"])
         self.assertEqual(event["stack_end"], "complete")

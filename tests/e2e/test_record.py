@@ -12,8 +12,8 @@ import time
 
 import harness
 import machines
-from test_convert import babeltrace
-from test_script import perf_script
+from harness import functions, script
+from peers import babeltrace, perf_script
 
 PROBES = ["handle *request request->id request->path request->weight *request->missing",
           "handle%return $retval", "by_method=handle do count(), hist(request->id), "
@@ -26,15 +26,6 @@ def values_program():
 
 def player(machine=machines.HOST):
     return machine.build("recording/frames.c", flags=("-O2", "-pthread"))
-
-
-def functions(event):
-    return [frame.get("function") for frame in event["stack"]]
-
-
-def read(path, *options):
-    process = harness.dwarftap("script", "--json", "-i", path, *options)
-    return harness.Output(process.stdout, process)
 
 
 def samples_of(output):
@@ -70,7 +61,7 @@ class Probes(RecordCase):
                  for options in ([], ["-z"])]
         os.remove(program)
         for path in paths:
-            recorded = read(path, "--symfs", self.scratch())
+            recorded = script(path, "--symfs", self.scratch())
             self.assertEqual(steady(recorded), steady(traced))
         self.assertEqual(recorded.values[2]["*request"]["method"], "PUT")
         self.assertEqual(recorded.values[2]["*request"]["serial"], 2**100)
@@ -95,8 +86,8 @@ class Probes(RecordCase):
             self.assertIn(b"Samples: 3  of event 'dwarftap:handle__return'", report)
 
     def test_busy_threads_come_back_in_time_order(self):
-        output = read(self.record("-F", 4000, "cpu_microseconds $backtrace", "work milliseconds",
-                                  command=[player(), 10]))
+        output = script(self.record("-F", 4000, "cpu_microseconds $backtrace", "work milliseconds",
+                                    command=[player(), 10]))
         times = [event["time"] for event in output.events]
         self.assertEqual(times, sorted(times))
         self.assertEqual(len(times), sum(probe["emitted"] for probe in output.summary.values()))
@@ -108,7 +99,7 @@ class Probes(RecordCase):
         program = harness.build("values/orders.rs", compiler="/usr/bin/rustc",
                                 flags=("-C", "opt-level=0"))
         path = self.record("orders::handle order.commands order.position", command=[program])
-        self.assertEqual(list(read(path).values[0].values()),
+        self.assertEqual(list(script(path).values[0].values()),
                          [["Quit", {"Say": "hi"}, {"Move": {"x": 1, "y": -2}}], [7, True]])
         harness.dwarftap("convert", "-i", path, "--to-ctf", path.parent / "ctf")
         self.assertRegex(babeltrace(path.parent / "ctf"), 'Quit.*Say = .*"hi".*x = 1, y = -2')
@@ -128,7 +119,7 @@ class Probes(RecordCase):
         path = self.record("--max-array", 4000,
                            "main numbers[0:4000] numbers[1:4001] numbers[2:4002]",
                            command=[values_program(), 0])
-        self.assertEqual([(len(items), set(items)) for items in read(path).values[0].values()],
+        self.assertEqual([(len(items), set(items)) for items in script(path).values[0].values()],
                          [(4000, {2**62})] * 3)
 
     def test_a_stream_is_not_mixed_with_the_commands_output(self):
@@ -168,7 +159,7 @@ class Probes(RecordCase):
 class FormatVersions(harness.TestCase):
     def test_version_1(self):
         """The file was recorded with -g and PROBES, on `values 3`."""
-        output = read(harness.FIXTURES / "recording/version-1.data", "--symfs", self.scratch())
+        output = script(harness.FIXTURES / "recording/version-1.data", "--symfs", self.scratch())
         request = output.values[2]["*request"]
         self.assertEqual([request[key] for key in ("id", "method", "is_urgent", "weight", "ports")],
                          [0, "PUT", True, 1.5, [80, -1]])
@@ -183,7 +174,7 @@ class FormatVersions(harness.TestCase):
         path = self.scratch() / "perf.data"
         note = b"DTAP\1\0\1\0" + bytes(8)
         path.write_bytes(data.replace(note + b"\1", note + b"\2", 1))
-        output = read(path, "--symfs", self.scratch())
+        output = script(path, "--symfs", self.scratch())
         self.assertIn("newer dwarftap", output.process.stderr)
         self.assertEqual(output.values[0]["request_id"], -1)
 
@@ -200,7 +191,7 @@ class Safety(RecordCase):
         self.assertEqual((folder / "perf.data").stat().st_mode & 0o777, 0o600)
 
     def assertOpens(self, path, at_least):
-        output = read(path)
+        output = script(path)
         ids = output.column("request->id")
         self.assertGreaterEqual(len(ids), at_least)
         self.assertEqual(ids, list(range(ids[0], ids[0] + len(ids))))
@@ -226,7 +217,7 @@ class Safety(RecordCase):
             self.assertEqual(recorder.wait(), -signal.SIGKILL)
             target.kill()
             self.assertOpens(path, at_least=20)
-            (calls,) = read(path).aggregates
+            (calls,) = script(path).aggregates
             self.assertGreater(calls["values"]["count()"], 0)
             harness.require_tool("perf")
             self.assertGreaterEqual(perf_script(path).count("request->id="), 20)
@@ -244,7 +235,7 @@ class Safety(RecordCase):
 class Sampling(RecordCase):
     def test_samples_beside_probes(self):
         path = self.record("-F", 499, "present number", command=[player(), 5])
-        output = read(path)
+        output = script(path)
         samples = samples_of(output)
         self.assertMostly(samples, lambda event: event["stack_end"] == "complete")
         self.assertEqual({event["comm"] for event in samples}, {"frames"})
@@ -266,14 +257,14 @@ class Sampling(RecordCase):
                 harness.dwarftap("record", "-o", path, "-n", 50, "-p", target.pid)
             finally:
                 target.kill()
-        samples = samples_of(read(path))
+        samples = samples_of(script(path))
         self.assertEqual([event["comm"] for event in samples], ["frames"] * 50)
         self.assertMostly(samples, lambda event: event["stack_end"] == "complete", share=0.9)
 
     def test_deep_stacks_of_an_interpreter(self):
         code = "def f(n): return list(map(f, [n - 1]))[0] if n else sum(range(10**7))\nf(40)"
         path = self.record("-F", 999, command=[*harness.python(), "-c", code])
-        samples = samples_of(read(path))
+        samples = samples_of(script(path))
         self.assertLess(path.stat().st_size, 8192 * len(samples) // 2)
         harness.require_tool("perf")
         self.assertEqual(len(perf_script(path, "-F", "time").splitlines()), len(samples))
@@ -283,7 +274,7 @@ class Sampling(RecordCase):
 
 class Windows(RecordCase):
     def check_slow_frames(self, *window):
-        output = read(self.record(*window, "--after", "60ms", command=[player(), 10]))
+        output = script(self.record(*window, "--after", "60ms", command=[player(), 10]))
         self.assertMostly(samples_of(output), lambda event: "load_texture" in functions(event))
         lengths = {values["frame->number"]: values["$duration"]
                    for values in output.values if values}
@@ -300,8 +291,9 @@ class Windows(RecordCase):
         self.check_slow_frames("--from", "render_frame frame->number *frame", "--to", "present")
 
     def test_filters_at_both_ends(self):
-        output = read(self.record("--from", "late=render_frame frame->number if frame->number == 3",
-                                  "--to", "present if number == 4", command=[player(), 6]))
+        output = script(self.record(
+            "--from", "late=render_frame frame->number if frame->number == 3",
+            "--to", "present if number == 4", command=[player(), 6]))
         self.assertEqual([(e["name"], e["values"]["frame->number"]) for e in output.events
                           if e["values"]], [("late", 3)])
         names = {name for event in samples_of(output) for name in functions(event)}
@@ -309,13 +301,13 @@ class Windows(RecordCase):
         self.assertNotIn("mix_audio", names)
 
     def test_one_place_at_both_ends(self):
-        output = read(self.record("--from", "present number", "--to", "present",
-                                  command=[player(), 4]))
+        output = script(self.record("--from", "present number", "--to", "present",
+                                    command=[player(), 4]))
         self.assertEqual([values["number"] for values in output.values if values], [0, 1, 2])
 
     def test_windows_nest_and_a_longjmp_ends_one(self):
         program = harness.build("recording/nested.c")
-        output = read(self.record("--during", "descend level", command=[program]))
+        output = script(self.record("--during", "descend level", command=[program]))
         windows = [values for values in output.values if values]
         self.assertEqual([values["level"] for values in windows], [0, 1, 2, 0])
         self.assertGreater(windows[2]["$duration"], windows[1]["$duration"] + 30e6)
@@ -359,7 +351,7 @@ class Board(RecordCase):
         (root / stripped.parent.relative_to("/")).mkdir(parents=True)
         shutil.copy(program, root / stripped.relative_to("/"))
 
-        samples = samples_of(read(path, "--symfs", root))
+        samples = samples_of(script(path, "--symfs", root))
         self.assertMostly(samples, lambda event: event["stack_end"] == "complete", share=0.9)
         line = harness.line_of("recording/frames.c", "\tload_texture();")
         self.assertMostly(samples, lambda event: ("render_frame", line) in [

@@ -140,7 +140,7 @@ class Bundles(harness.TestCase):
         path = scenes.perf_record(folder / "perf.data",
                                   [folder / "scenes", "20", plugin, "inline", "dlopen", "clock"],
                                   ("-e", "cpu-clock", "--call-graph", "dwarf,4096"))
-        before = scenes.script(path).events
+        before = harness.script(path).events
         harness.dwarftap("archive", "-i", path, "-o", bundle)
         shutil.rmtree(folder)
         return bundle, before
@@ -148,7 +148,7 @@ class Bundles(harness.TestCase):
     def test_a_bundle_needs_no_other_file(self):
         bundle, before = self.pack("-gsplit-dwarf")
         self.assertEqual(scenes.landings(before), scenes.complete("inline", "dlopen"))
-        self.assertEqual(scenes.script(bundle, "--symfs", self.scratch()).events, before)
+        self.assertEqual(harness.script(bundle, "--symfs", self.scratch()).events, before)
         self.assertEqual(bundle.stat().st_mode & 0o077, 0)
 
     def test_opening_one_writes_nothing(self):
@@ -162,7 +162,7 @@ class Bundles(harness.TestCase):
 
     def test_the_first_version_still_opens(self):
         """In its program, _start calls outer, which calls inner. None of it is anywhere else."""
-        paths = set(map(scenes.path_of, scenes.script(self.KEPT).events))
+        paths = set(map(scenes.path_of, harness.script(self.KEPT).events))
         self.assertEqual(paths, {"_start outer inner"})
 
     def test_through_pipes(self):

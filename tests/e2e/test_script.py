@@ -2,27 +2,12 @@
 
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import harness
 import machines
 import perf_data
-
-
-def perf_record(name, *options):
-    """A short recording of the player, by perf."""
-    harness.require_root()
-    harness.require_tool("perf")
-    program = harness.build("recording/frames.c", flags=("-O2", "-pthread"))
-    return harness.cached((program, options), name, lambda path: subprocess.run(
-        ["perf", "record", "-q", "-N", "-F", "499", "-o", path, *options, program, "5"],
-        check=True))
-
-
-def perf_script(path, *options):
-    return subprocess.run(["perf", "script", "-i", path, *options], check=True, text=True,
-                          capture_output=True).stdout
+from peers import perf_script, player_recording
 
 
 def script(path, *options):
@@ -31,8 +16,8 @@ def script(path, *options):
 
 class LikePerf(harness.TestCase):
     def test_samples_without_stacks(self):
-        path = perf_record("flat.data", "-e", "cpu-clock:u", "-e", "page-faults:u", "--sample-cpu",
-                           "-d")
+        path = player_recording("flat.data", "-e", "cpu-clock:u", "-e", "page-faults:u",
+                                "--sample-cpu", "-d")
         # Elsewhere, the two may choose different aliases of a symbol.
         own_code = re.compile(r"^.*/frames\)$", re.M)
         for options in ([], ["--ns"], ["-F", "+pid,-period"], ["-F", "comm,ip,sym,dso"]):
@@ -43,7 +28,7 @@ class LikePerf(harness.TestCase):
             self.assertEqual(script(path, "-F", fields), perf_script(path, "-F", fields))
 
     def test_samples_with_stacks(self):
-        path = perf_record("dwarf.data", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-z")
+        path = player_recording("dwarf.data", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-z")
 
         def outline(text):
             """Each sample's first line and our own functions, with nothing that perf rounds."""
@@ -59,7 +44,7 @@ class LikePerf(harness.TestCase):
                          perf_script(path, "-G", "-F", "comm,time,ip"))
 
     def test_source_lines(self):
-        path = perf_record("dwarf.data", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-z")
+        path = player_recording("dwarf.data", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-z")
         line = harness.line_of("recording/frames.c", "\tload_texture();")
         self.assertRegex(script(path, "-F", "+srcline"),
                          rf" render_frame\+0x\w+ \(\S+\)\n  frames.c:{line}\n")

@@ -11,7 +11,8 @@ import harness
 import machines
 import scenes
 import stepping
-from scenes import complete, landings, path_of, script
+from harness import script
+from scenes import complete, landings, path_of
 
 TRIPLETS = {stepping.X86_64: "x86_64-linux-gnu", stepping.I386: "i686-linux-gnu",
             stepping.ARM64: "aarch64-linux-gnu", stepping.ARM: "arm-linux-gnueabihf"}
@@ -145,7 +146,7 @@ class FromPerf(harness.TestCase):
                                   ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=2000",
                                    "status=none"], options)
         stacks = [event["stack"] for event in script(path).events
-                  if "vfs_read" in [frame["function"] for frame in event["stack"]]]
+                  if "vfs_read" in harness.functions(event)]
         self.assertTrue(stacks)
         for stack in stacks:
             self.assertRegex("".join("k" if scenes.is_kernel(frame) else "u" for frame in stack),
