@@ -1,5 +1,4 @@
-/* Adds a hit to its key's row, with atomic instructions alone, so that no thread's hit is missed.
- */
+/* Adds a hit to its key's row, with atomic instructions alone, so that none is missed. */
 #include "bpfgen/emitter.h"
 
 enum {

@@ -1,5 +1,4 @@
-/* What differs in a hook on the kernel: it fires in every process, and the user's code is far off.
- */
+/* What differs in a hook on the kernel: it fires in every process, far from the user's code. */
 #include "bpfgen/emitter.h"
 
 void emit_choose_process(struct emitter *emitter)

@@ -79,8 +79,7 @@ static void emit_call_identity(struct emitter *emitter, uint32_t offset)
 	asm_store(code, 8, WORKSPACE, (int64_t)(offset + offsetof(struct record_call, start)), R0);
 }
 
-/* With -n, the last event wanted stops every hook, so that the summary ends where the output does.
- */
+/* With -n, the last event wanted stops every hook, so the summary ends where the output does. */
 void emit_claim_place(struct emitter *emitter, struct label too_late)
 {
 	uint64_t limit = emitter->generator->environment->event_limit;

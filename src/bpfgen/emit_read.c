@@ -111,8 +111,7 @@ static const struct prefetch *prefetch_for(const struct emitter *emitter,
 	return NULL;
 }
 
-/* Where the shared read failed, each load tries for itself, so that one bad byte costs one value.
- */
+/* Where the shared read failed, each load tries for itself, so one bad byte costs one value. */
 void emit_load(struct emitter *emitter, const struct expr *node, struct label failed)
 {
 	struct assembler *code = emitter->code;

@@ -112,8 +112,7 @@ static void emit_arrive(struct emitter *emitter, struct label done)
 	emit_on_call(emitter, BPF_FUNC_map_delete_elem);
 }
 
-/* Reports a timeout that is due and has not been reported. One that no longer can be is undecided.
- */
+/* Reports a timeout that is due and not yet reported. One that no longer can be is undecided. */
 static void emit_last_timeout(struct emitter *emitter)
 {
 	const struct step *step = emitter->step;

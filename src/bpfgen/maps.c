@@ -29,8 +29,7 @@ static void add_fixed_maps(struct generator *generator)
 		[MAP_COUNTERS] = { "counters", BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(uint32_t),
 				   COUNTER_COUNT * WORD,
 				   .entries = MAX(generator->compilation->blueprint->id_count, 1) },
-		/* Calls that never return are the least recently used, and so make way for others.
-		 */
+		/* Calls that never return are the least recently used, and so make way. */
 		[MAP_CALLS] = { "calls", BPF_MAP_TYPE_LRU_HASH, sizeof(struct call_key),
 				.value_size = WORD },
 		[MAP_WINDOWS] = { "windows", BPF_MAP_TYPE_LRU_HASH, WORD,

@@ -23,8 +23,7 @@ struct inspection {
 	struct writer *writer;
 };
 
-/* Opens the modules that `point` is sought in. Start with `{ 0 }`, and close it after an error too.
- */
+/* Opens the modules that `point` is sought in. Start with `{ 0 }`; close it after an error too. */
 MUST_CHECK struct error *inspection_open(struct inspection *inspection,
 					 struct invocation *invocation,
 					 struct inspection_settings *settings,

@@ -1,7 +1,6 @@
 /* What can be probed, in perf probe's layouts: -L, -V and -F. */
 #include <inttypes.h>
 
-#include "base/memory.h"
 #include "cli/probe.h"
 #include "resolve/sites/excerpt.h"
 #include "tracefs/arguments.h"

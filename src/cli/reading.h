@@ -17,8 +17,7 @@ struct reading_settings {
 
 extern const struct option_group reading_options, selection_options;
 
-/* The rows of a command's `options`, for the `member` of its `settings` that is of the type above.
- */
+/* The rows of a command's `options`, for the `member` of its `settings` that has the type above. */
 #define READING_OPTIONS(settings, member)                                                          \
 	{ &reading_options, offsetof(settings, member) },                                          \
 		{ &selection_options, offsetof(settings, member) },                                \

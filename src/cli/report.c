@@ -1,3 +1,4 @@
+/* dwarftap report */
 #include "cli/reading.h"
 #include "output/profile_text.h"
 

@@ -26,8 +26,7 @@ static struct error *take_record(void *closure, struct bytes record)
 
 static struct error *drain(struct live *live)
 {
-	/* An event that is older than this is in the ring by now, even if its thread was preempted.
-	 */
+	/* An event older than this is in the ring by now, even if its thread was preempted. */
 	uint64_t now = clock_now(), settled = now - NANOSECONDS_PER_SECOND;
 
 	if (live->receiver.mappings)

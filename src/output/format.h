@@ -1,5 +1,4 @@
-/* A format that recordings convert to is a file that defines one of these, and a row in convert.c.
- */
+/* A format for `convert` is a file that defines one of these, and a row in cli/convert.c. */
 #pragma once
 
 #include "base/writer.h"

@@ -1,6 +1,6 @@
 #include "output/number.h"
 
-void number_add_unsigned(struct text *text, unsigned __int128 number)
+static void number_add_unsigned(struct text *text, unsigned __int128 number)
 {
 	const uint64_t nineteen_digits = UINT64_C(10000000000000000000);
 

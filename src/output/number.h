@@ -4,7 +4,6 @@
 #include "base/real.h"
 #include "event/value.h"
 
-void number_add_unsigned(struct text *text, unsigned __int128 number);
 void number_add_signed(struct text *text, __int128 number);
 
 /* An integer or an enum, in decimal. */

@@ -1,3 +1,4 @@
+/* A profile as folded stacks. */
 #include "base/terminal.h"
 #include "output/profile_text.h"
 
@@ -13,8 +14,7 @@ static void labels_free(struct labels *labels)
 	vector_free(&labels->by_function);
 }
 
-/* The format has no escapes, and Rust's `[u8; 4]` has its separator. Other tools use a colon too.
- */
+/* The format has no escapes, and Rust's `[u8; 4]` has its separator. Other tools use `:` too. */
 static void make_labels(const struct profile *profile, struct labels *labels)
 {
 	struct text *text = &labels->text;

@@ -1,3 +1,4 @@
+/* A profile as a table of functions, in text or in JSON Lines. */
 #include "base/grid.h"
 #include "base/json.h"
 #include "base/memory.h"

@@ -1,12 +1,13 @@
 #include "output/script_sink.h"
 
+#include <stdlib.h>
+
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/suggest.h"
 #include "base/table.h"
 #include "base/terminal.h"
 #include "base/units.h"
-#include "base/vector.h"
 #include "output/value_text.h"
 
 enum column {

@@ -11,6 +11,7 @@ enum {
 	REPEAT_THRESHOLD = 10
 };
 
+/* Why a stack ends where it does, in words. */
 static const char *const end_explanations[STACK_END_COUNT] = {
 	[STACK_COMPLETE] = "complete",
 	[STACK_COPY_EXHAUSTED] = "the copy of the stack ends here",
@@ -20,11 +21,6 @@ static const char *const end_explanations[STACK_END_COUNT] = {
 	[STACK_DEPTH_LIMIT] = "the depth limit is reached",
 	[STACK_NOT_RECORDED] = "no callers were recorded",
 };
-
-const char *stack_end_explanation(enum stack_end end)
-{
-	return end_explanations[end];
-}
 
 static void add_hex(struct text *text, const struct value *value)
 {
@@ -265,7 +261,7 @@ void stack_text_add(struct text *text, bool color, const struct stack *stack, si
 	if (stack->end != STACK_COMPLETE && stack->end != STACK_NOT_RECORDED) {
 		text_add_repeated(text, ' ', indent);
 		terminal_paint(text, color, INK_WARNING, "... ");
-		terminal_paint(text, color, INK_FAINT, stack_end_explanation(stack->end));
+		terminal_paint(text, color, INK_FAINT, end_explanations[stack->end]);
 		text_add_char(text, '\n');
 	}
 }

@@ -9,6 +9,3 @@ void value_text_add(struct text *text, bool color, const struct value *value);
 
 /* A line for each frame, and one more if the stack is not complete. */
 void stack_text_add(struct text *text, bool color, const struct stack *stack, size_t indent);
-
-/* Why a stack ends where it does, in words. */
-const char *stack_end_explanation(enum stack_end end);

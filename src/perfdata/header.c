@@ -1,7 +1,6 @@
 #include "perfdata/header.h"
 
 #include "base/cursor.h"
-#include "base/memory.h"
 #include "perfdata/format.h"
 #include "perfdata/note.h"
 #include "perfdata/record.h"

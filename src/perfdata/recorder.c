@@ -11,8 +11,7 @@ enum {
 	CHAIN_LIMIT =
 		4096, /* what fits in a record beside a probe's fields; the note has them all */
 	NAME_LIMIT = 200,
-	/* Deep stacks are nearly all repetition. Past this mean depth, they are worth compressing.
-	 */
+	/* Deep stacks are nearly all repetition. Past this mean depth, compressing pays. */
 	DEEP_STACK = 72,
 	SAMPLES_TO_JUDGE = 32,
 	/* In nanoseconds. An event that comes later than this cannot be put in its place. */

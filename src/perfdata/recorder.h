@@ -15,7 +15,6 @@ struct recorder_options {
 	uint64_t frequency;    /* of the samples, if there are any */
 };
 
-/* The writer, and what the options point to, must outlive the sink, whose finish() finishes the
- * writer. */
+/* The writer, which finish() finishes, and what the options point to must outlive the sink. */
 MUST_CHECK struct error *
 recorder_create(struct writer *output, const struct recorder_options *options, struct sink **sink);

@@ -16,8 +16,7 @@ enum {
 };
 
 struct mapping_source {
-	/* What the event's process, or the kernel, had mapped at an address. As
-	 * tracker_mapping_at(). */
+	/* As tracker_mapping_at(), for the event's process or the kernel, at the event's time. */
 	bool (*find)(struct mapping_source *self, const struct event *event, int32_t pid,
 		     uint64_t address, struct mapping *mapping);
 };

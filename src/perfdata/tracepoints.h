@@ -8,8 +8,7 @@ struct tracepoints;
 
 /* Names the addresses that a format prints as functions. */
 struct kernel_namer {
-	/* The function that holds *address, which it sets to that function's start; NULL if none.
-	 */
+	/* The function that holds *address, which it sets to the function's start; or NULL. */
 	const char *(*name)(struct kernel_namer *self, uint64_t *address);
 };
 

@@ -364,8 +364,7 @@ struct error *replay_run(struct replay *replay, const struct replay_options *opt
 	TRY(perf_reader_run(replay->reader, &replay->consumer));
 	while (note_take_checkpoint(&replay->notes, &replay->note))
 		TRY(give_aggregate(replay));
-	/* Since 6.1 perf ends by totalling, as lost samples, what it has reported as lost records.
-	 */
+	/* Since 6.1 perf ends by totalling, as lost samples, what it reported as lost records. */
 	replay->totals.lost = MAX(replay->lost_records, replay->lost_samples);
 	warn_of_gaps(replay);
 	return sink_finish(sink);

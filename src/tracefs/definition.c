@@ -82,7 +82,7 @@ void definitions_parse(struct arena *arena, char *lines, bool is_user,
 	}
 }
 
-bool definitions_have_same_name(const struct definition *a, const struct definition *b)
+static bool definitions_have_same_name(const struct definition *a, const struct definition *b)
 {
 	return string_equal(a->name, b->name) && string_equal(a->group, b->group);
 }

@@ -33,7 +33,6 @@ void definition_add_bootconfig(struct text *text, const struct definition *defin
 void definitions_parse(struct arena *arena, char *lines, bool is_user,
 		       struct definitions *definitions);
 
-bool definitions_have_same_name(const struct definition *a, const struct definition *b);
 bool definitions_have_name(const struct definitions *definitions, const struct definition *wanted);
 bool definitions_have_same_fields(const struct definition *a, const struct definition *b);
 

@@ -115,8 +115,7 @@ static const char *kernel_place(struct tracefs_target *target, uint64_t address)
 	const struct symbol *anchor = symbols_at(module_symbols(target->module), address);
 	const char *prefix = "";
 
-	/* Like perf, in a running kernel: a module that is loaded later may reuse any other name.
-	 */
+	/* Like perf, in a running kernel: a module loaded later may reuse any other name. */
 	if ((target->kind == TRACEFS_KERNEL && target->kallsyms.size) || !is_anchor(target, anchor))
 		anchor = distant_anchor(target, address);
 	if (target->kind == TRACEFS_KERNEL_MODULE)

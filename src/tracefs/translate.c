@@ -159,9 +159,8 @@ static const char *obstacle_at(const struct translator *translator, const struct
 					     : NULL;
 	if (translator->probe->point.kind == POINT_RETURN &&
 	    symbols_is_go_function(module_symbols(site->module), site->address))
-		return "the kernel's return probes would crash a Go program, which 'dwarftap "
-		       "trace' "
-		       "follows safely";
+		return "the kernel's return probes would crash a Go program, which "
+		       "'dwarftap trace' follows safely";
 	return translator->options->existing ? uprobe_obstacle(target->arena, site) : NULL;
 }
 

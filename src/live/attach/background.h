@@ -1,5 +1,4 @@
-/* Waits for the kernel on other threads, where several waits overlap and nothing else is held up.
- */
+/* Waits for the kernel on other threads, where several waits overlap and hold nothing up. */
 #pragma once
 
 #include <pthread.h>

@@ -65,8 +65,7 @@ static struct error *add_thread(struct perf_rings *rings, int32_t tid)
 	return NULL;
 }
 
-/* The list is made first: a thread that is born meanwhile inherits the event, and needs no second.
- */
+/* The list is made first: a thread born meanwhile inherits the event, and needs no second. */
 static struct error *add_process(struct perf_rings *rings, int32_t pid)
 {
 	AUTO_VECTOR struct pids tids = { 0 };

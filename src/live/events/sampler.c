@@ -15,8 +15,7 @@
 #define RATE_LIMIT_FILE "/proc/sys/kernel/perf_event_max_sample_rate"
 
 enum {
-	/* A record's size has 16 bits. Each sample takes this much of a ring, however deep it is.
-	 */
+	/* A record's size has 16 bits. Each sample takes this much of a ring, however deep. */
 	STACK_COPY_LIMIT = 65528,
 	BUFFERED_FRACTION = 4, /* of a second */
 	RING_SIZE_MINIMUM = 512 << 10,

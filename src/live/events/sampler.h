@@ -24,8 +24,7 @@ struct sampler *sampler_create(const struct sampling_options *options, struct re
 /* A process that `is_held` is sampled from its exec on; any other, from sampler_start() on. */
 MUST_CHECK struct error *sampler_watch(struct sampler *sampler, int32_t pid, bool is_held);
 
-/* Attaches a program that chooses samples, unless it is empty. Call it after the last
- * sampler_watch(). */
+/* Attaches a program that chooses samples, unless it is empty. Call it after sampler_watch(). */
 MUST_CHECK struct error *sampler_filter(struct sampler *sampler, struct instructions *filter,
 					const struct loaded *loaded);
 

@@ -1,3 +1,4 @@
+/* What a binary allows: its architecture, build id, debug info, symbols and frame tables. */
 #include "live/kernel/checkup.h"
 
 #include "unwind/frame_table.h"

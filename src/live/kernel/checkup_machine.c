@@ -1,3 +1,4 @@
+/* What this kernel and these privileges allow: a row for each thing to try. */
 #include "live/kernel/checkup.h"
 
 #include <bpf/libbpf.h>

@@ -12,8 +12,7 @@ struct kprobe_reader {
 	int program;
 };
 
-/* `link` attaches a program to the kprobe. False if this kernel's structures are not as expected.
- */
+/* `link` attaches a program to the kprobe. False if the kernel's structures are not as expected. */
 bool kprobe_read_misses(struct kprobe_reader *reader, struct bpf_environment *environment, int link,
 			uint64_t *count);
 void kprobe_reader_close(struct kprobe_reader *reader);

@@ -53,8 +53,7 @@ static bool take_signals(struct lifetime *lifetime)
 	bool goes_on = true;
 
 	while (read(lifetime->signals, &info, sizeof(info)) == sizeof(info)) {
-		/* The terminal's signals, and the command's to its group, have reached it already.
-		 */
+		/* The terminal's signals, and the command's to its group, have reached it. */
 		bool is_ours_alone =
 			info.ssi_code != SI_KERNEL && (int32_t)info.ssi_pid != launch->pid;
 
