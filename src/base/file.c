@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 void descriptor_close(int *descriptor)
@@ -60,4 +61,24 @@ struct error *descriptor_read(int descriptor, const char *path, size_t limit, st
 			return error_failure("%s is larger than the limit of %zu bytes", path,
 					     limit);
 	}
+}
+
+void file_read_strings(struct arena *arena, const char *path, size_t limit, struct strings *strings)
+{
+	AUTO_TEXT struct text contents = { 0 };
+
+	error_free(file_read(path, limit, &contents));
+	for (const char *next = text_string(&contents); next < contents.data + contents.length;
+	     next += strlen(next) + 1)
+		ARENA_PUSH(arena, strings, arena_string(arena, next));
+}
+
+FILE *file_open_temporary(void)
+{
+	int descriptor = open(getenv("TMPDIR") ?: P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	FILE *file = descriptor < 0 ? tmpfile() : fdopen(descriptor, "w+");
+
+	if (!file && descriptor >= 0)
+		close(descriptor);
+	return file;
 }

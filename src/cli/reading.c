@@ -108,21 +108,21 @@ static const char *default_path(void)
 	return DEFAULT_RECORDING;
 }
 
-/* Copies a stream into a file that has no name, and so is gone however we end. */
+/* Copies a stream into a temporary file. */
 static struct error *spool(int input, const char *name, FILE **file)
 {
-	const char *folder = getenv("TMPDIR") ?: P_tmpdir;
-	int copy = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR), code = 0;
 	AUTO_FREE char *buffer = memory_allocate(WRITER_BATCH_SIZE, 1);
 	ssize_t size = 0;
+	int code = 0;
 
-	*file = copy < 0 ? tmpfile() : fdopen(copy, "r");
+	*file = file_open_temporary();
 	if (!*file)
-		return error_system(errno, "cannot make a temporary file in %s", folder);
+		return error_system(errno, "cannot make a temporary copy of %s", name);
 	while (!code && (size = TEMP_FAILURE_RETRY(read(input, buffer, WRITER_BATCH_SIZE))) > 0)
 		code = descriptor_write(fileno(*file), buffer, (size_t)size);
 	if (code)
-		return error_system(code, "cannot keep a copy of %s in %s", name, folder);
+		return error_hint(error_system(code, "cannot make a temporary copy of %s", name),
+				  "TMPDIR names the folder for it");
 	return size < 0 ? error_system(errno, "cannot read %s", name) : NULL;
 }
 

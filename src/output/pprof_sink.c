@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #include "base/emit.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/table.h"
 #include "base/vector.h"
@@ -267,7 +268,7 @@ static struct error *spill_failure(void)
 
 static struct error *spill_sums(struct pprof_sink *sink)
 {
-	if (!sink->spill && !(sink->spill = tmpfile()))
+	if (!sink->spill && !(sink->spill = file_open_temporary()))
 		return spill_failure();
 	TABLE_FOR_EACH(entry, &sink->sums) {
 		const struct sum *sum = entry->value;

@@ -351,7 +351,7 @@ static struct error *spool(struct perf_reader *reader)
 {
 	struct input *input = &reader->stored;
 
-	reader->spool = tmpfile();
+	reader->spool = file_open_temporary();
 	if (!reader->spool)
 		return error_system(errno, "cannot make a temporary copy of %s",
 				    reader->source.name);

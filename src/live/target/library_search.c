@@ -45,29 +45,19 @@ void library_user_from_command(struct arena *arena, char *const *command, struct
 		ARENA_PUSH(arena, &user->words, *word);
 }
 
-static void read_words(struct arena *arena, int32_t pid, const char *file, struct strings *words)
-{
-	AUTO_FREE char *path = process_path(pid, file);
-	AUTO_TEXT struct text contents = { 0 };
-	const char *word;
-
-	error_free(file_read(path, WORDS_SIZE_LIMIT, &contents));
-	for (word = text_string(&contents); word < contents.data + contents.length;
-	     word += strlen(word) + 1)
-		ARENA_PUSH(arena, words, arena_string(arena, word));
-}
-
 void library_user_from_process(struct arena *arena, int32_t pid, struct library_user *user)
 {
 	AUTO_FREE char *root = process_path(pid, "root");
 	AUTO_FREE char *link = process_path(pid, "cwd");
+	AUTO_FREE char *arguments = process_path(pid, "cmdline");
+	AUTO_FREE char *variables = process_path(pid, "environ");
 	char directory[PATH_MAX];
 	ssize_t length = readlink(link, directory, sizeof(directory));
 
 	user->root = arena_string(arena, root);
 	user->directory = length > 0 ? arena_substring(arena, directory, (size_t)length) : "/";
-	read_words(arena, pid, "cmdline", &user->words);
-	read_words(arena, pid, "environ", &user->words);
+	file_read_strings(arena, arguments, WORDS_SIZE_LIMIT, &user->words);
+	file_read_strings(arena, variables, WORDS_SIZE_LIMIT, &user->words);
 }
 
 char *library_user_reach(const struct library_user *user, const char *path)
