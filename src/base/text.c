@@ -125,6 +125,14 @@ void text_free(struct text *text)
 	*text = (struct text){ 0 };
 }
 
+void text_add_joined(struct text *text, const struct strings *strings, const char *separator)
+{
+	for (size_t i = 0; i < strings->count; i++) {
+		text_add(text, i ? separator : "");
+		text_add(text, strings->items[i]);
+	}
+}
+
 void text_add_identifier(struct text *text, const char *name)
 {
 	static const char word[] =

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "base/vector.h"
 
 struct text {
 	char *data; /* not terminated: see text_string() */
@@ -64,6 +65,7 @@ static inline void text_add_char(struct text *text, char character)
 }
 
 void text_add_repeated(struct text *text, char character, size_t count);
+void text_add_joined(struct text *text, const struct strings *strings, const char *separator);
 
 /* The name's letters, digits and underscores, with one underscore for each gap between them. */
 void text_add_identifier(struct text *text, const char *name);

@@ -130,8 +130,7 @@ static struct error *choose_deletions(struct probe_run *run, const struct defini
 	AUTO_TEXT struct text either = { 0 };
 	const struct name_filter *filter = NULL;
 
-	FOR_EACH(pattern, &run->deletions)
-		text_format(&either, either.length ? " | %s" : "%s", *pattern);
+	text_add_joined(&either, &run->deletions, " | ");
 	if (run->deletions.count)
 		TRY(name_filter_parse(run->arena, text_string(&either), &filter));
 	FOR_EACH(event, events) {

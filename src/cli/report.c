@@ -88,8 +88,7 @@ static struct error *write_flame_graph(const struct profile *profile, const stru
 	AUTO_TEXT struct text subtitle = { 0 };
 	AUTO_TEXT struct text command = { 0 };
 
-	FOR_EACH(word, &environment->command_line)
-		text_format(&command, "%s%s", command.length ? " " : "", *word);
+	text_add_joined(&command, &environment->command_line, " ");
 	for (size_t i = 0; i < ARRAY_LENGTH(facts); i++)
 		if (facts[i] && *facts[i])
 			text_format(&subtitle, "%s · ", facts[i]);
@@ -120,6 +119,10 @@ static struct error *run_report(struct invocation *invocation, void *data)
 
 	if (settings->folded + settings->output.json + !!settings->flame_graph > 1)
 		return error_usage("choose one of --json, --folded and --flamegraph");
+	if ((settings->folded || settings->flame_graph) &&
+	    (settings->top != UINT64_MAX || settings->order != PROFILE_BY_SELF))
+		return error_usage(
+			"--top and --sort choose the rows of a table, and there is none");
 	if (settings->flame_graph && settings->output.path)
 		return error_usage("--flamegraph names its own file, so -o has no use");
 	settings->output.path = settings->flame_graph ?: settings->output.path;

@@ -160,8 +160,7 @@ static void declare_environment(struct text *metadata, const struct environment 
 {
 	AUTO_TEXT struct text command = { 0 };
 
-	FOR_EACH(word, &environment->command_line)
-		text_format(&command, "%s%s", command.length ? " " : "", *word);
+	text_add_joined(&command, &environment->command_line, " ");
 
 	const struct {
 		const char *key, *value;

@@ -94,6 +94,7 @@ class Reach(harness.TestCase):
             ("--bootconfig", ["probe", "--bootconfig", "-x", program, "-L", "ship"]),
             ("--externs", ["probe", "--externs", "-x", program, "-D", "ship"]),
             ("--filter", ["probe", "--filter", "s*", "-x", program, "-L", "ship"]),
+            ("--top", ["report", "--folded", "--top", "3"]),
             ("-k", ["doctor", "-x", program, "-k", program]),
         ):
             self.assertIn(option, harness.dwarftap(*arguments, status=2).stderr.splitlines()[0])
