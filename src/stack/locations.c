@@ -88,7 +88,7 @@ static struct location *user_location(const struct subject *subject, const struc
 	if (location)
 		return location;
 	*slot = location = ARENA_MAKE(arena_of(tracker), struct location, .file = file,
-				      .address = arch_code_address(arch, address),
+				      .address = arch ? arch_code_address(arch, address) : address,
 				      .is_interrupted = is_interrupted);
 	/* The call before a return address is in the segment, even where that is not. */
 	if (!file->module || !object_offset_to_address(module_object(file->module),
