@@ -20,19 +20,3 @@ void flow_visit(struct flow_graph *graph, uint64_t address, flow_visitor *visit,
 
 /* Whether only jumps from further on go to `address`; if so, the code from there to the last. */
 bool flow_loop_at(struct flow_graph *graph, uint64_t address, struct range *loop);
-
-/* An address that a function computes, or loads from a fixed place. */
-struct code_constant {
-	uint64_t address;
-	bool is_loaded; /* the function wants the word at the address */
-};
-
-struct code_constants {
-	VECTOR_OF(struct code_constant);
-};
-
-/* Appends them to a heap vector, the targets of its calls and of its jumps to others left out. */
-void code_constants(struct code *code, struct code_constants *constants);
-
-/* Appends to a heap vector the functions that it calls, or jumps to, directly. */
-void code_callees(struct code *code, struct code_constants *callees);

@@ -1,4 +1,5 @@
 sources += files(
+  'constants.c',
   'exits.c',
   'flow.c',
   'listing.c',

@@ -69,6 +69,9 @@ const struct debuginfo_unit *debuginfo_unit_of(struct debuginfo *debuginfo, Dwar
 bool debuginfo_indexed_address(struct debuginfo *debuginfo, const struct debuginfo_unit *unit,
 			       uint64_t index, uint64_t *address);
 
+/* Reads an address of a list, or its index in that table. A bad index fails the cursor. */
+uint64_t debuginfo_read_address(struct debuginfo *debuginfo, const struct debuginfo_unit *unit,
+				struct cursor *list, bool is_indexed);
 /*
  * A cursor at the start of the list that an attribute such as DW_AT_location or DW_AT_GNU_locviews
  * names, by offset or by index; a failed one if there is none. It covers the unit's .debug_loclists

@@ -14,24 +14,14 @@ enum entry_kind {
 	ENTRY_DEFAULT,
 };
 
-static uint64_t read_address(struct list *list)
+static uint64_t read_address(struct list *list, bool is_indexed)
 {
-	return cursor_unsigned(&list->entries, list->unit->address_size);
-}
-
-static uint64_t read_indexed(struct list *list)
-{
-	uint64_t address = 0;
-
-	if (!debuginfo_indexed_address(list->debuginfo, list->unit, cursor_uleb128(&list->entries),
-				       &address))
-		cursor_fail(&list->entries);
-	return address;
+	return debuginfo_read_address(list->debuginfo, list->unit, &list->entries, is_indexed);
 }
 
 static enum entry_kind read_pair(struct list *list, struct range *range)
 {
-	uint64_t start = read_address(list), end = read_address(list);
+	uint64_t start = read_address(list, false), end = read_address(list, false);
 
 	if (start == 0 && end == 0)
 		return ENTRY_END;
@@ -52,14 +42,14 @@ static enum entry_kind read_tagged(struct list *list, struct range *range)
 	switch (tag) {
 	case DW_LLE_base_addressx:
 	case DW_LLE_base_address:
-		list->base = tag == DW_LLE_base_address ? read_address(list) : read_indexed(list);
+		list->base = read_address(list, tag == DW_LLE_base_addressx);
 		return ENTRY_BASE;
 	case DW_LLE_startx_endx:
-		range->start = read_indexed(list);
-		range->end = read_indexed(list);
+		range->start = read_address(list, true);
+		range->end = read_address(list, true);
 		return ENTRY_BOUNDED;
 	case DW_LLE_startx_length:
-		range->start = read_indexed(list);
+		range->start = read_address(list, true);
 		range->end = range->start + (list->unit->version < 5 ? cursor_u32(entries)
 								     : cursor_uleb128(entries));
 		return ENTRY_BOUNDED;
@@ -68,11 +58,11 @@ static enum entry_kind read_tagged(struct list *list, struct range *range)
 		range->end = list->base + cursor_uleb128(entries);
 		return ENTRY_BOUNDED;
 	case DW_LLE_start_end:
-		range->start = read_address(list);
-		range->end = read_address(list);
+		range->start = read_address(list, false);
+		range->end = read_address(list, false);
 		return ENTRY_BOUNDED;
 	case DW_LLE_start_length:
-		range->start = read_address(list);
+		range->start = read_address(list, false);
 		range->end = range->start + cursor_uleb128(entries);
 		return ENTRY_BOUNDED;
 	case DW_LLE_default_location:

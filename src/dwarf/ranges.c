@@ -15,6 +15,18 @@ bool debuginfo_indexed_address(struct debuginfo *debuginfo, const struct debugin
 	return !table.failed;
 }
 
+uint64_t debuginfo_read_address(struct debuginfo *debuginfo, const struct debuginfo_unit *unit,
+				struct cursor *list, bool is_indexed)
+{
+	uint64_t address = 0;
+
+	if (!is_indexed)
+		return cursor_unsigned(list, unit->address_size);
+	if (!debuginfo_indexed_address(debuginfo, unit, cursor_uleb128(list), &address))
+		cursor_fail(list);
+	return address;
+}
+
 /* A cursor at the list that an attribute names. `base` is where the table of offsets starts. */
 static struct cursor seek_list(struct cursor section, const struct unit *unit,
 			       Dwarf_Attribute *attribute, uint64_t base)
@@ -72,14 +84,8 @@ static void add_range(struct range_reader *reader, uint64_t start, uint64_t end)
 
 static uint64_t read_address(struct range_reader *reader, bool is_indexed)
 {
-	uint64_t address = 0;
-
-	if (!is_indexed)
-		return cursor_unsigned(&reader->list, reader->unit->public.address_size);
-	if (!debuginfo_indexed_address(reader->debuginfo, &reader->unit->public,
-				       cursor_uleb128(&reader->list), &address))
-		cursor_fail(&reader->list);
-	return address;
+	return debuginfo_read_address(reader->debuginfo, &reader->unit->public, &reader->list,
+				      is_indexed);
 }
 
 static void read_range_list(struct range_reader *reader)

@@ -25,7 +25,7 @@ void stack_push(struct stack_state *state, const struct expr *value)
 	stack_push_typed(state, value, state->run->generic);
 }
 
-struct stack_entry stack_peek(struct stack_state *state, size_t index)
+static struct stack_entry peek(struct stack_state *state, size_t index)
 {
 	if (index < state->depth)
 		return state->stack[state->depth - 1 - index];
@@ -35,7 +35,7 @@ struct stack_entry stack_peek(struct stack_state *state, size_t index)
 
 struct stack_entry stack_pop(struct stack_state *state)
 {
-	struct stack_entry entry = stack_peek(state, 0);
+	struct stack_entry entry = peek(state, 0);
 
 	state->depth -= state->depth > 0;
 	return entry;
@@ -228,10 +228,10 @@ static void rearrange(struct stack_state *state, uint8_t opcode)
 	switch (opcode) {
 	case DW_OP_dup:
 	case DW_OP_over:
-		push_entry(state, stack_peek(state, opcode == DW_OP_over));
+		push_entry(state, peek(state, opcode == DW_OP_over));
 		break;
 	case DW_OP_pick:
-		push_entry(state, stack_peek(state, cursor_u8(&state->code)));
+		push_entry(state, peek(state, cursor_u8(&state->code)));
 		break;
 	case DW_OP_drop:
 		stack_pop(state);
@@ -269,7 +269,7 @@ static void apply_binary(struct stack_state *state, uint8_t opcode)
 static void add_constant(struct stack_state *state, UNUSED uint8_t opcode)
 {
 	stack_push_typed(state, expr_constant(state->run->builder, cursor_uleb128(&state->code)),
-			 stack_peek(state, 0).type);
+			 peek(state, 0).type);
 	apply_binary(state, DW_OP_plus);
 }
 

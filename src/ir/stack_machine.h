@@ -35,8 +35,7 @@ void stack_fail(struct stack_state *state, const char *reason);
 /* NULL stands for something that the environment does not know. */
 void stack_push_typed(struct stack_state *state, const struct expr *value, struct stack_type type);
 void stack_push(struct stack_state *state, const struct expr *value);
-/* Below the bottom of the stack these fail the run, and give a zero. */
-struct stack_entry stack_peek(struct stack_state *state, size_t index);
+/* On an empty stack these fail the run, and give a zero. */
 struct stack_entry stack_pop(struct stack_state *state);
 const struct expr *stack_pop_address(struct stack_state *state);
 const struct expr *stack_read_register(struct stack_state *state, uint64_t number);

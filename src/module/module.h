@@ -1,5 +1,4 @@
-/* An executable, a library or a kernel, with all that describes it. Each part loads on first use.
- */
+/* A program, a library or a kernel, with all that describes it. Each part loads on first use. */
 #pragma once
 
 #include "base/notice.h"

@@ -39,12 +39,25 @@ struct object_section *object_find_section(const struct object *object, const ch
 /* libelf's view of a table such as a symbol table; NULL if there is none. */
 Elf_Data *object_table(const struct object *object, size_t index);
 
+static inline Elf_Data *object_table_of(const struct object *object,
+					const struct object_section *section)
+{
+	return object_table(object, (size_t)(section - object->sections.items));
+}
+
 /* A symbol's address, which in a relocatable file depends on its section's. */
 uint64_t object_symbol_address(const struct object *object, const GElf_Sym *symbol);
 
 /* Entry `index` of a REL or a RELA section. REL gives no addend. */
 bool object_relocation(const struct object *object, const struct object_section *table,
 		       size_t index, GElf_Rela *relocation);
+
+/* The table of relocations that a debug section needs before it can be read, or NULL. */
+const struct object_section *object_relocations_for(const struct object *object,
+						    const struct object_section *section);
+/* Applies such a table to the section's buffer. */
+void object_relocate(const struct object *object, const struct object_section *table,
+		     struct object_section *target);
 
 /* An ELF file that xz has packed. */
 MUST_CHECK struct error *object_open_xz(const char *name, struct bytes packed,

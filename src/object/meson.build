@@ -4,6 +4,7 @@ sources += files(
   'name_match.c',
   'notes.c',
   'object.c',
+  'relocations.c',
   'sections.c',
   'slots.c',
   'spill.c',

@@ -53,98 +53,6 @@ Elf_Data *object_table(const struct object *object, size_t index)
 	return index ? elf_getdata(elf_getscn(object->elf, index), NULL) : NULL;
 }
 
-uint64_t object_symbol_address(const struct object *object, const GElf_Sym *symbol)
-{
-	if (object->header.e_type != ET_REL || symbol->st_shndx >= object->sections.count)
-		return symbol->st_value;
-	return symbol->st_value + object->sections.items[symbol->st_shndx].header.sh_addr;
-}
-
-bool object_relocation(const struct object *object, const struct object_section *table,
-		       size_t index, GElf_Rela *relocation)
-{
-	uint32_t type = table->header.sh_type;
-	Elf_Data *data;
-	GElf_Rel plain;
-
-	if (type != SHT_REL && type != SHT_RELA)
-		return false;
-	data = object_table(object, (size_t)(table - object->sections.items));
-	if (type == SHT_RELA)
-		return gelf_getrela(data, (int)index, relocation);
-	if (!gelf_getrel(data, (int)index, &plain))
-		return false;
-	*relocation = (GElf_Rela){ .r_offset = plain.r_offset, .r_info = plain.r_info };
-	return true;
-}
-
-uint64_t object_pointer_at(const struct object *object, uint64_t address)
-{
-	struct cursor word = object_cursor_at(object, address);
-	uint64_t stored = cursor_unsigned(&word, object->arch->address_size);
-	GElf_Rela entry;
-	GElf_Sym symbol;
-
-	FOR_EACH(table, &object->sections)
-		for (size_t i = 0; (table->header.sh_flags & SHF_ALLOC) &&
-				   object_relocation(object, table, i, &entry);
-		     i++)
-			if (entry.r_offset == address &&
-			    gelf_getsym(object_table(object, table->header.sh_link),
-					(int)GELF_R_SYM(entry.r_info), &symbol))
-				return symbol.st_value + (uint64_t)entry.r_addend ?: stored;
-	return stored;
-}
-
-static size_t relocation_size(const struct object *object, uint64_t type)
-{
-	const struct arch_relocations *known = &object->arch->relocations;
-
-	for (size_t i = 0; i < ARRAY_LENGTH(known->absolute); i++)
-		if (known->absolute[i].type == type)
-			return known->absolute[i].size;
-	return 0;
-}
-
-static void apply_relocations(const struct object *object, const struct object_section *table,
-			      struct object_section *target)
-{
-	Elf_Data *symbols = object_table(object, table->header.sh_link);
-	bool big_endian = object_is_big_endian(object);
-	GElf_Rela entry;
-	GElf_Sym symbol;
-
-	for (size_t i = 0; object_relocation(object, table, i, &entry); i++) {
-		struct cursor place =
-			cursor_over((struct bytes){ target->buffer, target->size }, big_endian);
-		size_t size = relocation_size(object, GELF_R_TYPE(entry.r_info));
-		uint64_t value;
-
-		cursor_seek(&place, entry.r_offset);
-		value = cursor_unsigned(&place, size);
-		if (place.failed || !gelf_getsym(symbols, (int)GELF_R_SYM(entry.r_info), &symbol))
-			continue;
-		if (table->header.sh_type == SHT_RELA)
-			value = (uint64_t)entry.r_addend;
-		value += object_symbol_address(object, &symbol);
-		for (size_t byte = 0; byte < size; byte++, value >>= 8)
-			target->buffer[entry.r_offset + (big_endian ? size - 1 - byte : byte)] =
-				(uint8_t)value;
-	}
-}
-
-static const struct object_section *relocations_for(const struct object *object,
-						    const struct object_section *section)
-{
-	if (object->header.e_type != ET_REL || (section->header.sh_flags & SHF_ALLOC))
-		return NULL;
-	FOR_EACH(table, &object->sections)
-		if ((table->header.sh_type == SHT_REL || table->header.sh_type == SHT_RELA) &&
-		    table->header.sh_info == section - object->sections.items)
-			return table;
-	return NULL;
-}
-
 static struct packing read_packing(const struct object *object,
 				   const struct object_section *section)
 {
@@ -235,7 +143,7 @@ static struct error *reserve(const struct object *object, struct object_section 
 
 	if (section->buffer || !section->stored.size ||
 	    (read_packing(object, section).compression == COMPRESSION_NONE &&
-	     !relocations_for(object, section) && !next_part(object, section)))
+	     !object_relocations_for(object, section) && !next_part(object, section)))
 		return NULL;
 	for (const struct object_section *part = section; part; part = next_part(object, part)) {
 		struct packing packing = read_packing(object, part);
@@ -259,7 +167,7 @@ static struct error *reserve(const struct object *object, struct object_section 
 
 static struct error *fill(const struct object *object, struct object_section *section)
 {
-	const struct object_section *relocations = relocations_for(object, section);
+	const struct object_section *relocations = object_relocations_for(object, section);
 	CLEANUP(spill_trimmer_stop)
 	struct spill_trimmer trimmer = { .input = section->stored,
 					 .output = { section->buffer, section->size } };
@@ -279,7 +187,7 @@ static struct error *fill(const struct object *object, struct object_section *se
 		object_release(object, part->stored);
 	}
 	if (relocations)
-		apply_relocations(object, relocations, section);
+		object_relocate(object, relocations, section);
 	section->is_filled = true;
 	return NULL;
 }

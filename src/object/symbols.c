@@ -31,7 +31,7 @@ static void read_versions(const struct object *object, struct table *names)
 
 	if (!section || !section->stored.size)
 		return;
-	data = object_table(object, (size_t)(section - object->sections.items));
+	data = object_table_of(object, section);
 	for (size_t at = 0; at < section->stored.size && gelf_getverdef(data, (int)at, &definition);
 	     at += definition.vd_next ?: section->stored.size)
 		if (!(definition.vd_flags & VER_FLG_BASE) &&
@@ -111,9 +111,9 @@ static void read_table(struct symbols *symbols, const struct object *object, con
 
 	if (!table || !table->stored.size)
 		return;
-	entries = object_table(object, (size_t)(table - object->sections.items));
+	entries = object_table_of(object, table);
 	if (table->header.sh_type == SHT_DYNSYM && versions && versions->stored.size) {
-		version_indexes = object_table(object, (size_t)(versions - object->sections.items));
+		version_indexes = object_table_of(object, versions);
 		read_versions(object, &version_names);
 	}
 	for (int i = 1; gelf_getsym(entries, i, &entry); i++) {
@@ -320,8 +320,7 @@ bool symbols_imports(struct symbols *symbols, const char *name)
 {
 	const struct object *object = symbols->object;
 	const struct object_section *table = object_find_section(object, ".dynsym");
-	Elf_Data *entries =
-		table ? object_table(object, (size_t)(table - object->sections.items)) : NULL;
+	Elf_Data *entries = table ? object_table_of(object, table) : NULL;
 	GElf_Sym entry;
 
 	for (int i = 1; entries && gelf_getsym(entries, i, &entry); i++)

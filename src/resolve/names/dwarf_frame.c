@@ -1,7 +1,6 @@
 #include "resolve/names/dwarf_frame.h"
 
 #include "base/memory.h"
-#include "dwarf/attributes.h"
 #include "dwarf/lines.h"
 #include "resolve/names/abi_layout.h"
 #include "resolve/names/dwarf_entry.h"

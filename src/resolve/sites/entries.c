@@ -1,6 +1,5 @@
 /* The entries of a function: of each out-of-line copy, and of each inlined one. */
 #include "base/table.h"
-#include "dwarf/names.h"
 #include "resolve/sites/body.h"
 
 struct entry_search {

@@ -4,7 +4,7 @@
  * to be run or read, and the probes can be in place before the loader starts.
  */
 #include "base/memory.h"
-#include "code/flow.h"
+#include "code/constants.h"
 #include "resolve/sites/search.h"
 #include "unwind/frame_table.h"
 
