@@ -121,6 +121,11 @@ class PointsTest(harness.TestCase):
             self.check({f"plain+{second - entry}": 2, "plain+0 value": [10, 11],
                         f"{entry:#x} value": [10, 11], f"{second:#x}": 2}, binary)
 
+    def test_an_address_names_its_events_after_its_function(self):
+        entry = instructions(program(), "plain")[0]
+        output = harness.trace(f"{entry:#x}", f"{entry:#x}%return", command=program())
+        self.assertEqual(list(output.summary), ["plain", "plain__return"])
+
     def test_the_middle_of_an_instruction_is_refused(self):
         entry, second = instructions(program(), "plain")[:2]
         self.assertGreater(second - entry, 1)

@@ -294,6 +294,11 @@ class Calls(Scenarios):
         output = harness.trace("mix wide", command=build("wide_parameter.c"))
         self.assertEqual(output.column("wide"), [1 << 100])
 
+    def test_a_spelled_out_argument_overrides_that_of_params(self):
+        for arguments in ("$params first=first+1", "first=first+1 $params"):
+            output = harness.trace(f"foreign {arguments}", command=build("calls.c"))
+            self.assertEqual(output.values, [{"first": 31, "second": 40}])
+
     def test_a_struct_keeps_the_members_that_can_be_read(self):
         (mixed,) = harness.trace("half_float mixed", command=build("calls.c")).column("mixed")
         self.assertUnavailable(mixed["real"], "vector register")

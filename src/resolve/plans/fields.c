@@ -1,4 +1,5 @@
 /* Lowers all of a probe's expressions at one site, into a plan and its schemas. */
+#include "base/memory.h"
 #include "resolve/plans/planner.h"
 
 struct lowered {
@@ -52,6 +53,16 @@ const struct capture *planner_scalar(struct planner *planner, const struct expr 
 			  .shape = shape ?: shape_integer(8, true, STYLE_DECIMAL));
 }
 
+/* In `$params name:x64`, the value that was spelled out counts, in the place of the first. */
+static void override_earlier(struct named_captures *captures)
+{
+	const struct named_capture *last = &captures->items[captures->count - 1];
+
+	FOR_EACH(earlier, captures)
+		if (string_equal(earlier->name, last->name))
+			earlier->capture = last->capture;
+}
+
 /* An argument that the user did not ask for is left out where it makes no sense. */
 static struct named_captures lower_arguments(struct lowered *lowered,
 					     const struct argument_specs *arguments)
@@ -76,6 +87,8 @@ static struct named_captures lower_arguments(struct lowered *lowered,
 				   (struct named_capture){
 					   argument->key,
 					   planner_scalar(lowered->planner, failure, NULL) });
+		if (argument->kind == ARGUMENT_EXPRESSION && captures.count)
+			override_earlier(&captures);
 	}
 	return captures;
 }

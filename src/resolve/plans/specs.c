@@ -27,8 +27,8 @@ static bool spans_calls(const struct job *job)
 static const char *point_name(struct arena *arena, const struct point_spec *point,
 			      const struct site *site)
 {
-	const char *function =
-		point->function && !point->has_wildcards ? point->function : site->function;
+	bool is_named = point->function && !point->has_wildcards && !point->is_address;
+	const char *function = is_named ? point->function : site->function;
 
 	if (point->kind == POINT_TRACEPOINT)
 		return site->function;
