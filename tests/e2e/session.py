@@ -1,10 +1,28 @@
-"""Targets and tracers that a test drives step by step, while they run."""
+"""
+Targets and tracers that a test drives step by step while they run: from Python on this machine, or
+by a shell script that is the same here and in a guest.
+"""
 
 import os
+import shlex
 import subprocess
 import time
 
 import harness
+
+# A fixture prints "ready", then waits until the FIFO `gate` has a writer.
+SHELL_FUNCTIONS = """
+await() { until grep -q "$1" "$2" 2>/dev/null; do kill -0 "$3" || exit 90; sleep 0.02; done; }
+start() { mkfifo gate; "$@" >out & target=$!; await ready out $target; }
+attach() {
+    "$DWARFTAP" trace --json -o events "$@" 2>messages & tracer=$!
+    until grep -q 'Ctrl-C' messages; do
+        kill -0 $tracer || { cat messages >&2; kill -9 $target; exit 91; }
+        sleep 0.02
+    done
+}
+finish() { echo "$1" >gate; wait $tracer; cat messages >&2; cat events; }
+"""
 
 
 def start(test, *command, **options):
@@ -94,3 +112,13 @@ def has_breakpoints(pid):
 
 def ticks_program(*flags):
     return harness.build("running/ticks.c", flags=("-O2", "-pthread", *flags))
+
+
+def quoted(*words):
+    return shlex.join(map(str, words))
+
+
+def run_script(machine, script, *files):
+    """Runs a script that has SHELL_FUNCTIONS, and prints events."""
+    result = machine.shell(SHELL_FUNCTIONS + script, files)
+    return harness.Output(result.stdout, result)

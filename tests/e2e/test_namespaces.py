@@ -1,9 +1,9 @@
 """Targets in other mount and pid namespaces, files that are gone, and dwarftap in a namespace."""
 
-import attaching
 import harness
 import machines
-from attaching import quoted
+import session
+from session import quoted
 
 WORK = "work step pid tid $pid $tid"
 CHILD = "$(xargs </proc/$target/task/$target/children)"
@@ -14,7 +14,7 @@ class Case(harness.TestCase):
         self.program = self.machine.build("processes/family.c", flags=("-O2", "-pthread"))
 
     def run_script(self, script, *files):
-        return attaching.run(self.machine, script, self.program, *files)
+        return session.run_script(self.machine, script, self.program, *files)
 
     def assertWhole(self, output, step):
         self.assertEqual(output.column("step"), [step])
@@ -76,7 +76,7 @@ class Files(Case):
 @machines.on(machines.HOST, machines.X86_64_6_1, machines.ARM64_6_1)
 class TracerInNamespace(Case):
     def inside(self, script, proc="--mount-proc"):
-        whole = quoted("sh", "-c", attaching.FUNCTIONS + script)
+        whole = quoted("sh", "-c", session.SHELL_FUNCTIONS + script)
         return self.run_script(f"export DWARFTAP; unshare -p -f {proc} {whole}")
 
     def test_running_process(self):

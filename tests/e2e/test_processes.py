@@ -1,9 +1,9 @@
 """Children, threads that end, wrappers, and libraries that are loaded later."""
 
-import attaching
 import harness
 import machines
-from attaching import quoted
+import session
+from session import quoted
 
 WORK = "work step pid tid"
 TREE_STEPS = [0, 1, 2, 3, 4, 5, 3, 6]
@@ -22,7 +22,7 @@ class Family(harness.TestCase):
                                   status=status)
 
     def attach(self, scenario, *options):
-        return attaching.run(self.machine, f"""
+        return session.run_script(self.machine, f"""
             start {self.program} {scenario} gate
             attach {quoted(*self.options, *options, WORK)} -p $target
             finish""", self.program)
@@ -74,7 +74,7 @@ class Children(Family):
                          "stopped 19\ncontinued 1\nkilled 15\n")
 
     def test_killing_the_tracer_leaves_the_family_running(self):
-        result = self.machine.shell(attaching.FUNCTIONS + f"""
+        result = self.machine.shell(session.SHELL_FUNCTIONS + f"""
             start {self.program} storm gate
             attach -f work -p $target
             echo >gate; await event events $tracer
@@ -95,7 +95,7 @@ class ChildrenByPerfEvents(Family):
         self.assertSteps(self.attach("headless"), [1])
 
     def test_first_thread_ends_while_it_is_traced(self):
-        output = attaching.run(self.machine, f"""
+        output = session.run_script(self.machine, f"""
             mkfifo gate
             $DWARFTAP trace --perf-events --json -o events '{WORK}' \\
                 -- {self.program} headless gate >out 2>messages & tracer=$!
@@ -114,7 +114,7 @@ class Following(Family):
         self.assertSteps(self.trace("tree", "-f", "-n", 2, status=7), [0, 1])
 
     def test_a_signal_ends_the_tracing_of_a_daemon_which_runs_on(self):
-        result = self.machine.shell(attaching.FUNCTIONS + f"""
+        result = self.machine.shell(session.SHELL_FUNCTIONS + f"""
             mkfifo gate
             $DWARFTAP trace -f -x {self.program} work \\
                 -- sh -c '{self.program} leaf gate >out & exit 5' 2>messages & tracer=$!
@@ -125,7 +125,7 @@ class Following(Family):
 
     def test_a_stranger_gets_no_breakpoint(self):
         # A breakpoint makes a private copy of its page of code.
-        result = self.machine.shell(attaching.FUNCTIONS + f"""
+        result = self.machine.shell(session.SHELL_FUNCTIONS + f"""
             copied() {{
                 grep -A20 'r-xp.*family' /proc/$1/smaps | awk '/^Anonymous/ {{print $2}}'
             }}
@@ -177,7 +177,7 @@ class Plugin(harness.TestCase):
                                          flags=("-O2", "-shared", "-fPIC"))
 
     def run_script(self, script):
-        return attaching.run(self.machine, f"""
+        return session.run_script(self.machine, f"""
             put() {{ mkdir -p $1; cp {self.plugin} $1; echo $PWD/$1 >settings; }}
             trace() {{ $DWARFTAP trace --json -o events "$@" settings >out && cat events; }}
             {script}""", self.loader, self.plugin)
