@@ -5,7 +5,6 @@
  * So the frame's record counts only if no other return address lies on the stack before it. The
  * walk also takes back what it found after a guess, if that leads to a bad frame.
  */
-#include "arch/instruction.h"
 #include "stack/internal.h"
 #include "unwind/trampoline.h"
 

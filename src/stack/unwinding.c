@@ -1,5 +1,4 @@
 /* From a snapshot to a stack. */
-#include "arch/instruction.h"
 #include "stack/internal.h"
 
 enum {

@@ -34,7 +34,6 @@ MUST_CHECK struct error *timeouts_look(struct timeouts *timeouts, uint64_t now);
 void timeouts_fire(const struct timeouts *timeouts, struct overdue_call *call, size_t stack_limit,
 		   struct text *stack);
 
-/* Once tracing has stopped: how many of the timeouts that a BPF program armed as `call` were lost.
- */
+/* Once tracing has stopped: how many timeouts that a BPF program armed as `call` were lost. */
 MUST_CHECK struct error *timeouts_count_forgotten(const struct loaded *loaded,
 						  const struct call *call, uint64_t *count);
