@@ -123,8 +123,10 @@ static size_t add_escaped_letter(struct text *text, const char *name)
 	return digits + strlen("$u$");
 }
 
-/* Rust's newer scheme gives `<a::T>::f::<u8>` for what its older one, and people, call
- * `a::T::f<u8>`. */
+/*
+ * Rust's newer scheme gives `<a::T>::f::<u8>` for what its older one, and people, call
+ * `a::T::f<u8>`.
+ */
 static void add_rust_path(struct text *text, const char *name)
 {
 	const char *method =

@@ -1,6 +1,5 @@
 #include "resolve/names/dwarf_entry.h"
 
-#include "dwarf/attributes.h"
 #include "resolve/names/dwarf_function.h"
 
 struct frame_use {

@@ -327,8 +327,7 @@ void matches_find(struct module *module, const struct function_pattern *pattern,
 		plain.name = name;
 		plain.file = at + strspn(at, "@");
 	}
-	/* The star of `f(char *, int)` is a pointer's. A glob is never matched against parameters.
-	 */
+	/* The star of `f(char *, int)` is a pointer's. No glob is matched against parameters. */
 	plain.is_glob &=
 		!string_ends_with(plain.name, ")") && !string_ends_with(plain.name, ") const");
 	if (pattern->is_glob && !plain.is_glob)

@@ -90,8 +90,7 @@ static struct error *add_offset(struct site_search *search, const struct match *
 	return add_instruction(search, &extent, address, match->name);
 }
 
-/* An offset is into the symbol of exactly that name, where there is one, and not into its clones.
- */
+/* An offset is into the symbol of exactly that name, if there is one, and not into its clones. */
 static struct error *add_offsets(struct site_search *search, const struct matches *matches)
 {
 	const struct point_spec *point = search->point;
