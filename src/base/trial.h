@@ -1,5 +1,4 @@
-/* Tries, in a child process, a library that may crash or spin on input that is not to be trusted.
- */
+/* Tries, in a child process, a library that may crash or spin on untrusted input. */
 #pragma once
 
 #include "base/common.h"

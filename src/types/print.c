@@ -6,8 +6,7 @@
 enum {
 	/* Parameter lists can nest without end in malformed debug info. */
 	NESTING_LIMIT = 4,
-	/* With typeof, even a sound one multiplies at each level. Past this many bytes none is
-	 * spelled. */
+	/* With typeof, sound ones multiply too. No parameter is spelled past this many bytes. */
 	LENGTH_LIMIT = 4096,
 };
 

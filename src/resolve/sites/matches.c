@@ -288,8 +288,7 @@ static void find(struct module *module, const struct function_pattern *pattern,
 		match_dies(&matcher, pattern->no_inlines, NULL);
 		if (symbol_count && matches->count == symbol_count)
 			match_aliased_function(&matcher, pattern->no_inlines);
-		/* An inherited constructor has its base's name, but gcc files it under its class's.
-		 */
+		/* An inherited constructor has its base's name; gcc files it under its class's. */
 		if (!matches->count && matcher.filter.identifier &&
 		    (matcher.filter.identifier = name_scope_identifier(&arena, pattern->name)))
 			match_dies(&matcher, pattern->no_inlines, NULL);
