@@ -1,5 +1,6 @@
 """trace -g and $backtrace, in programs without frame pointers."""
 
+import os
 import shutil
 import subprocess
 
@@ -60,3 +61,19 @@ class OnThisMachine(harness.TestCase):
         self.assertEqual(event["values"], {"n": 1, "elem_size": 77777810})
         self.assertRegex(path_of(event), r"^_start ~ .* _PyBytes_FromSize .* ~$")
         self.assertEqual(event["stack_end"], "complete")
+
+
+class Ending(harness.TestCase):
+    def test_a_process_that_ends_while_its_files_are_being_opened(self):
+        """strace holds up each of dwarftap's looks at a path, so that one straddles the end."""
+        harness.require_root()
+        slowly = ["strace", "-o/dev/null", "-enewfstatat", "-einject=newfstatat:delay_exit=10000"]
+        program = harness.build("running/nap.c")
+        for microseconds in (5000, 15000, 25000):
+            printed = subprocess.check_output(
+                [*slowly, harness.DWARFTAP, "trace", "-g", "--json", "main", "--", program,
+                 str(microseconds)],
+                text=True, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+            (event,) = harness.Output(printed).events
+            self.assertEqual(event["stack"][0]["function"], "main")
+            self.assertEqual(event["stack_end"], "complete")

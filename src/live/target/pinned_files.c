@@ -11,6 +11,10 @@
 
 #define ANONYMOUS "//anon"
 
+enum {
+	PATHS_TO_A_MAPPING = 3
+};
+
 struct pin {
 	const char *path; /* opens the file */
 	struct stat status;
@@ -79,10 +83,16 @@ static const struct pin *pin_mapping(struct pinned_files *files, int32_t pid,
 				     const struct process_mapping *mapping)
 {
 	struct pin **slot = pin_slot(files, mapping->device, mapping->inode);
-	AUTO_FREE char *path = *slot ? NULL : process_mapping_path(pid, mapping);
 
-	if (path)
+	/* A process that is ending loses its mappings, then its root: a path can die in our hands.
+	 */
+	for (int attempt = 0; !*slot && attempt < PATHS_TO_A_MAPPING; attempt++) {
+		AUTO_FREE char *path = process_mapping_path(pid, mapping);
+
+		if (!path)
+			break;
 		*slot = make_pin(files, path);
+	}
 	return *slot;
 }
 
