@@ -11,7 +11,7 @@ static const struct {
 	[STACK_COPY_EXHAUSTED] = {
 		.cause = "ran past the copied part of the stack",
 		.cure = "record with --call-graph dwarf,65528, or with dwarftap record and a larger --max-stack",
-		.live_cure = "raise --max-stack",
+		.live_cure = "raise --max-stack, unless they are on a signal handler's own stack",
 	},
 	[STACK_NO_UNWIND_INFO] = {
 		.cause = "reached code with no unwind info",
