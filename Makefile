@@ -25,11 +25,11 @@ test: all
 	@tools/install-packages test
 	@grep -q test_base $(BUILD)/build.ninja || meson setup --reconfigure $(BUILD)
 	@ninja -C $(BUILD) meson-test-prereq
-	@$(PYTHON) tools/run_tests.py --build $(BUILD) $(ONLY)
+	@$(PYTHON) tools/run_tests.py --build $(BUILD) $(if $(ONLY),'$(ONLY)')
 
 test-guests: all
 	@tools/install-packages test guests
-	@$(PYTHON) tools/run_tests.py --guests $(ONLY)
+	@$(PYTHON) tools/run_tests.py --guests $(if $(ONLY),'$(ONLY)')
 
 stress:
 	@DWARFTAP_STRESS=full $(MAKE) --no-print-directory test ONLY=test_stress
