@@ -11,6 +11,7 @@ sources += files(
   'path.c',
   'real.c',
   'search.c',
+  'sort.c',
   'suggest.c',
   'table.c',
   'terminal.c',

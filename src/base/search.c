@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/sort.h"
+
 enum {
 	OVERLAP_LIMIT = 16
 };
@@ -44,16 +46,16 @@ const uint8_t *bytes_find(struct bytes haystack, const void *needle, size_t size
 	return memmem(haystack.data + offset, haystack.size - offset, needle, size);
 }
 
-static int compare_ranges(const void *left, const void *right)
+static int compare_values(const void *left, const void *right)
 {
 	const struct indexed_range *a = left, *b = right;
 
-	return COMPARE(a->range.start, b->range.start) ?: COMPARE(b->value, a->value);
+	return COMPARE(b->value, a->value);
 }
 
 void range_index_sort(struct range_index *index)
 {
-	VECTOR_SORT(index, compare_ranges);
+	VECTOR_SORT_BY(index, range.start, compare_values);
 }
 
 const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/file.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "object/notes.h"
 
@@ -115,11 +116,6 @@ static Elf64_Word add_string(struct draft *draft, const void *string, size_t len
 	return (Elf64_Word)offset;
 }
 
-static int compare_symbols(const void *left, const void *right)
-{
-	return COMPARE(((const Elf64_Sym *)left)->st_value, ((const Elf64_Sym *)right)->st_value);
-}
-
 static void read_symbols(struct draft *draft, struct bytes text,
 			 const struct kallsyms_request *request)
 {
@@ -137,7 +133,7 @@ static void read_symbols(struct draft *draft, struct bytes text,
 					       is_code(&line) ? STT_FUNC : STT_OBJECT);
 		VECTOR_PUSH(&draft->symbols, symbol);
 	}
-	VECTOR_SORT(&draft->symbols, compare_symbols);
+	VECTOR_SORT_BY(&draft->symbols, st_value, NULL);
 	for (size_t i = draft->symbols.count; i-- > 0;) {
 		Elf64_Sym *symbol = &draft->symbols.items[i];
 

@@ -1,6 +1,7 @@
 #include "object/symbols.h"
 
 #include "base/memory.h"
+#include "base/sort.h"
 #include "base/table.h"
 #include "object/internal.h"
 #include "object/stubs.h"
@@ -165,13 +166,6 @@ static int compare_aliases(const void *left, const void *right)
 	return COMPARE(a_rank, b_rank) ?: strcmp(a->name, b->name) ?: COMPARE(!a->version, !b->version);
 }
 
-static int compare_symbols(const void *left, const void *right)
-{
-	const struct symbol *a = left, *b = right;
-
-	return COMPARE(a->address, b->address) ?: compare_aliases(a, b);
-}
-
 /* Most symbols are in both .symtab and .dynsym, and the first may leave the version out. */
 static bool repeats(const struct symbol *symbol, const struct symbol *last)
 {
@@ -183,7 +177,7 @@ static void sort_and_merge(struct symbol_list *list)
 {
 	size_t kept = 0;
 
-	VECTOR_SORT(list, compare_symbols);
+	VECTOR_SORT_BY(list, address, compare_aliases);
 	FOR_EACH(symbol, list)
 		if (kept == 0 || !repeats(symbol, &list->items[kept - 1]))
 			list->items[kept++] = *symbol;

@@ -4,6 +4,8 @@
 #include <dwarf.h>
 #include <elf.h>
 
+#include "base/sort.h"
+
 enum {
 	ENCODING_FORMAT = 0x0f,
 	ENCODING_BASE = 0x70,
@@ -155,13 +157,6 @@ static bool read_entry(const struct cfi_section *section, struct record *record,
 	return !body->failed;
 }
 
-static int compare_index_entries(const void *left, const void *right)
-{
-	const struct cfi_index_entry *a = left, *b = right;
-
-	return COMPARE(a->start, b->start);
-}
-
 static void build_index(struct cfi_section *section)
 {
 	struct record record;
@@ -176,7 +171,7 @@ static void build_index(struct cfi_section *section)
 			VECTOR_PUSH(&section->index,
 				    (struct cfi_index_entry){ entry.range.start, offset });
 	}
-	VECTOR_SORT(&section->index, compare_index_entries);
+	VECTOR_SORT_BY(&section->index, start, NULL);
 }
 
 /* Goes by the program headers alone, as the process itself does, so section headers may be gone. */

@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "base/cursor.h"
+#include "base/sort.h"
 #include "base/suggest.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -19,6 +20,32 @@ TEST(table_keeps_other_keys_when_one_is_removed)
 		assert_ptr_equal(table_remove(&table, &(uint64_t){ i * 4096 }, 8), &values[i]);
 	for (uint64_t i = 0; i < COUNT; i++)
 		assert_ptr_equal(table_get_number(&table, i * 4096), i % 3 ? &values[i] : NULL);
+}
+
+TEST(sorting_by_key_uses_every_byte_and_keeps_the_order_of_ties)
+{
+	AUTO_VECTOR VECTOR(struct {
+		size_t serial;
+		uint64_t key;
+	}) pairs = { 0 };
+	size_t serial_sum = 0;
+
+	/* Each of 500 scattered keys comes three times. */
+	for (size_t i = 0; i < 1500; i++) {
+		uint64_t kind = i % 500, scattered = kind * UINT64_C(0x9e3779b97f4a7c15);
+
+		VECTOR_PUSH(&pairs,
+			    (__typeof__(*pairs.items)){ i, scattered >> kind % 64 << 9 | kind });
+	}
+	VECTOR_SORT_BY(&pairs, key, NULL);
+	for (size_t i = 0; i < pairs.count; i++) {
+		serial_sum += pairs.items[i].serial;
+		if (i % 3)
+			assert_int_equal(pairs.items[i].serial, pairs.items[i - 1].serial + 500);
+		else if (i)
+			assert_true(pairs.items[i - 1].key < pairs.items[i].key);
+	}
+	assert_int_equal(serial_sum, 1499 * 1500 / 2);
 }
 
 TEST(cursor_reads_both_byte_orders_and_stays_failed)
@@ -68,6 +95,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(table_keeps_other_keys_when_one_is_removed),
+		cmocka_unit_test(sorting_by_key_uses_every_byte_and_keeps_the_order_of_ties),
 		cmocka_unit_test(cursor_reads_both_byte_orders_and_stays_failed),
 		cmocka_unit_test(text_prints_the_extreme_numbers),
 		cmocka_unit_test(suggestions_put_typos_before_longer_names),
