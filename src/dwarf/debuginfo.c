@@ -82,6 +82,7 @@ void debuginfo_close(struct debuginfo *debuginfo)
 	table_free(&debuginfo->spellings);
 	table_free(&debuginfo->names);
 	table_free(&debuginfo->function_names);
+	table_free(&debuginfo->scope_frames);
 	table_free(&debuginfo->searches);
 	arena_free(&debuginfo->arena);
 	free(debuginfo);

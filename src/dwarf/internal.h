@@ -75,7 +75,8 @@ struct debuginfo {
 	struct table paths;	     /* so that each is kept once */
 	struct table spellings;	     /* a path as a line table has it, by the table and the path */
 	struct table names;	     /* qualified names, by DIE */
-	struct table function_names; /* by DIE */
+	struct table function_names; /* demangled, by where the linkage name is */
+	struct table scope_frames;   /* by DIE */
 	struct table searches;	     /* what a kind and a name gave */
 };
 

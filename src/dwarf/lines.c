@@ -154,21 +154,47 @@ bool debuginfo_is_split_part(struct debuginfo *debuginfo, Dwarf_Die *copy)
 	return false;
 }
 
+/* What a scope adds to the frames of every address in it. */
+struct scope_frame {
+	bool exists, inlined;
+	const char *function;
+	struct source_position called_at;
+};
+
+static const struct scope_frame *frame_of(struct debuginfo *debuginfo, Dwarf_Die *scope)
+{
+	static const struct scope_frame none;
+	struct scope_frame *frame;
+	bool inlined;
+
+	if (!die_is_function(scope))
+		return &none;
+	frame = table_get_number(&debuginfo->scope_frames, (uintptr_t)scope->addr);
+	if (frame)
+		return frame;
+	inlined = dwarf_tag(scope) == DW_TAG_inlined_subroutine;
+	frame = ARENA_MAKE(&debuginfo->arena, struct scope_frame,
+			   .exists = !inlined || !debuginfo_is_split_part(debuginfo, scope),
+			   .inlined = inlined,
+			   .function = debuginfo_function_name(debuginfo, scope));
+	if (inlined)
+		frame->called_at = called_at(debuginfo, scope);
+	return *table_slot_number(&debuginfo->scope_frames, (uintptr_t)scope->addr) = frame;
+}
+
 static void add_frames(struct debuginfo *debuginfo, const struct dies *scopes,
 		       struct source_position position, struct source_frames *frames)
 {
 	FOR_EACH(scope, scopes) {
-		bool inlined = dwarf_tag(scope) == DW_TAG_inlined_subroutine;
+		const struct scope_frame *frame = frame_of(debuginfo, scope);
 
-		if (!die_is_function(scope) ||
-		    (inlined && debuginfo_is_split_part(debuginfo, scope)))
+		if (!frame->exists)
 			continue;
 		VECTOR_PUSH(frames,
-			    (struct source_frame){ debuginfo_function_name(debuginfo, scope),
-						   position, inlined });
-		if (!inlined)
+			    (struct source_frame){ frame->function, position, frame->inlined });
+		if (!frame->inlined)
 			return;
-		position = called_at(debuginfo, scope);
+		position = frame->called_at;
 	}
 	if (position.file)
 		VECTOR_PUSH(frames, (struct source_frame){ .position = position });

@@ -183,14 +183,9 @@ void debuginfo_scopes_at(struct debuginfo *debuginfo, uint64_t address, struct d
 
 bool debuginfo_function_at(struct debuginfo *debuginfo, uint64_t address, Dwarf_Die *function)
 {
-	AUTO_VECTOR struct dies scopes = { 0 };
+	struct unit *unit = unit_at(debuginfo, address);
+	const struct function_code *code = unit ? function_at(debuginfo, unit, address) : NULL;
 
-	debuginfo_scopes_at(debuginfo, address, &scopes);
-	FOR_EACH(scope, &scopes) {
-		if (dwarf_tag(scope) == DW_TAG_subprogram) {
-			*function = *scope;
-			return true;
-		}
-	}
-	return false;
+	return code &&
+	       unit_die_at(unit, unit->outline->entries.items[code->entry].offset, function);
 }
