@@ -6,20 +6,20 @@
 #include "event/stack.h"
 
 enum {
-	EDGE_CACHE_BITS = 14
+	FRAME_CACHE_SIZE = 8192
 };
 
-/* Most stacks go where earlier ones went, so this spares them the tables. */
-struct cached_edge {
+/* Stacks share their frames, so this spares nearly all of them a look-up by name. */
+struct cached_frame {
 	const struct frame *frame;
-	uint32_t parent, child;
+	uint32_t function;
 };
 
 struct profile_sink {
 	struct sink sink;
 	struct profile *profile;
 	struct text key;
-	struct cached_edge edges[1 << EDGE_CACHE_BITS];
+	struct cached_frame frames[FRAME_CACHE_SIZE];
 };
 
 /* The tables hold indexes, raised by one because NULL means none. */
@@ -72,20 +72,33 @@ static uint32_t describe_frame(struct profile_sink *sink, const struct frame *fr
 				     });
 }
 
-static uint32_t child_of(struct profile *profile, uint32_t parent, uint32_t function)
+static uint32_t add_child(struct profile *profile, uint32_t parent, uint32_t function)
 {
-	void **slot = table_slot_number(&profile->children, (uint64_t)parent << 32 | function);
+	VECTOR_PUSH(&profile->nodes,
+		    (struct profile_node){
+			    .function = function,
+			    .parent = parent,
+			    .next_sibling = profile->nodes.items[parent].first_child,
+		    });
+	return profile->nodes.items[parent].first_child = (uint32_t)profile->nodes.count - 1;
+}
 
-	if (!*slot) {
-		*slot = as_value(profile->nodes.count);
-		VECTOR_PUSH(&profile->nodes,
-			    (struct profile_node){
-				    .function = function,
-				    .parent = parent,
-				    .next_sibling = profile->nodes.items[parent].first_child,
-			    });
-		profile->nodes.items[parent].first_child = as_index(*slot);
-	}
+/*
+ * Most nodes were added right after their parent, as part of one stack. Those are found without the
+ * table, and without waiting for one load before the next.
+ */
+static inline uint32_t child_of(struct profile *profile, uint32_t parent, uint32_t function)
+{
+	const struct profile_node *next = &profile->nodes.items[parent + 1];
+	void **slot;
+
+	if (parent + 1 == profile->nodes.count)
+		return add_child(profile, parent, function);
+	if (next->parent == parent && next->function == function)
+		return parent + 1;
+	slot = table_slot_number(&profile->children, (uint64_t)parent << 32 | function);
+	if (!*slot)
+		*slot = as_value(add_child(profile, parent, function));
 	return as_index(*slot);
 }
 
@@ -96,18 +109,14 @@ static uint32_t labelled_child(struct profile_sink *sink, uint32_t parent, enum 
 			intern_function(sink, (struct profile_function){ kind, name, NULL }));
 }
 
-static uint32_t child_for_frame(struct profile_sink *sink, uint32_t parent,
-				const struct frame *frame)
+static uint32_t function_of(struct profile_sink *sink, const struct frame *frame)
 {
-	struct profile *profile = sink->profile;
-	uint64_t hash = ((uintptr_t)frame + parent) * UINT64_C(0x9e3779b97f4a7c15);
-	struct cached_edge *edge = &sink->edges[hash >> (64 - EDGE_CACHE_BITS)];
+	struct cached_frame *cached =
+		&sink->frames[(uintptr_t)frame / sizeof(*frame) % FRAME_CACHE_SIZE];
 
-	if (edge->frame == frame && edge->parent == parent)
-		return edge->child;
-	*edge = (struct cached_edge){ frame, parent,
-				      child_of(profile, parent, describe_frame(sink, frame)) };
-	return edge->child;
+	if (cached->frame != frame)
+		*cached = (struct cached_frame){ frame, describe_frame(sink, frame) };
+	return cached->function;
 }
 
 static void note_event(struct profile *profile, struct profile_event event)
@@ -167,7 +176,7 @@ static struct error *add_event(struct sink *self, const struct event *event)
 		    (!event->recorded || event->recorded->has_call_chain))
 			node = labelled_child(sink, node, FUNCTION_CUT, stack_end_name(stack->end));
 		for (size_t i = stack->count; i-- > 0;)
-			node = child_for_frame(sink, node, stack->frames[i]);
+			node = child_of(profile, node, function_of(sink, stack->frames[i]));
 	}
 	tally = &profile->nodes.items[node].self;
 	tally->samples++;
