@@ -318,4 +318,4 @@ static struct effects describe(struct bytes bytes, uint64_t address)
 	return effects;
 }
 
-const struct instruction_set instructions_arm64 = { decode, describe };
+const struct instruction_set instructions_arm64 = { .decode = decode, .describe = describe };

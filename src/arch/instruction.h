@@ -76,6 +76,9 @@ struct instruction_set {
 	bool (*decode)(struct bytes bytes, uint64_t address, struct instruction *instruction);
 	/* Only for what decode() accepts. */
 	struct effects (*describe)(struct bytes bytes, uint64_t address);
+	/* False only if `bytes` hold no direct jump to `target`. NULL where decoding is as quick.
+	 */
+	bool (*may_jump_to)(struct bytes bytes, uint64_t address, uint64_t target);
 };
 
 extern const struct instruction_set instructions_x86_64, instructions_i386, instructions_arm64;

@@ -420,5 +420,27 @@ static struct effects describe_32(struct bytes bytes, uint64_t address)
 	return describe(&mode_32, bytes, address);
 }
 
-const struct instruction_set instructions_x86_64 = { decode_64, describe_64 };
-const struct instruction_set instructions_i386 = { decode_32, describe_32 };
+/* Jcc, LOOP and JCXZ, and JMP. */
+static bool is_short_jump(uint8_t opcode)
+{
+	return (opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0 || opcode == 0xeb;
+}
+
+/* A jump ends with its distance, counted from that end. So this tries each byte as an end. */
+static bool may_jump_to(struct bytes bytes, uint64_t address, uint64_t target)
+{
+	uint32_t last_four = 0;
+
+	for (size_t i = 0; i < bytes.size; i++) {
+		uint32_t distance = (uint32_t)(target - (address + i + 1));
+
+		last_four = last_four >> 8 | (uint32_t)bytes.data[i] << 24;
+		if (last_four == distance || (distance == (uint32_t)(int8_t)bytes.data[i] &&
+					      is_short_jump((uint8_t)(last_four >> 16))))
+			return true;
+	}
+	return false;
+}
+
+const struct instruction_set instructions_x86_64 = { decode_64, describe_64, may_jump_to };
+const struct instruction_set instructions_i386 = { decode_32, describe_32, may_jump_to };

@@ -249,9 +249,28 @@ struct error *code_exits(struct code *code, struct expr_builder *builder, struct
 	return NULL;
 }
 
+static bool may_jump_to(const struct code *code, uint64_t address)
+{
+	const struct instruction_set *set = code->arch->instructions;
+
+	if (!set || !set->may_jump_to)
+		return true;
+	FOR_EACH(range, &code->ranges) {
+		struct bytes bytes = object_bytes_at(code->object, range->start);
+
+		bytes.size = MIN(bytes.size, range->end - range->start);
+		if (set->may_jump_to(bytes, range->start, address))
+			return true;
+	}
+	return false;
+}
+
 void code_jumps_to(struct code *code, struct expr_builder *builder, uint64_t address,
 		   struct transfers *jumps)
 {
+	/* It is asked of every function that a wildcard finds, and few have such a jump. */
+	if (!may_jump_to(code, address))
+		return;
 	code_list(code);
 	FOR_EACH(line, &code->lines)
 		if (line->instruction.flow == FLOW_JUMP && line->instruction.target == address &&

@@ -64,13 +64,15 @@ class Scenarios:
         self.assertEqual(list(output.values[0].values()), ["QUIET", "quiet", 5, -1, 2])
 
     def test_a_loop_at_the_entry_is_one_call(self):
-        output = self.run_scenario(
-            "loops", 0, "count_down *counter", "count_down%return before=$entry(*counter) *counter"
-        )
-        self.assertEqual(
-            [list(values.values()) for values in output.values],
-            [[4], [4, 0], [8], [8, 0], [12], [12, 0]],
-        )
+        for function in ("count_down", "count_down_slowly"):
+            output = self.run_scenario(
+                "loops", 0, f"{function} *counter",
+                f"{function}%return before=$entry(*counter) *counter"
+            )
+            self.assertEqual(
+                [list(values.values()) for values in output.values],
+                [[4], [4, 0], [8], [8, 0], [12], [12, 0]],
+            )
 
     def test_a_jump_table_is_no_exit(self):
         output = self.run_scenario("jump-table", 471, "choose%return n $retval")
