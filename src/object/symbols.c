@@ -19,7 +19,9 @@ struct symbols {
 	bool is_go;
 	struct symbol_list list;
 	const char **source_names; /* by index, as they are asked for */
-	struct table by_name;	   /* likewise; a name that is absent maps to the list itself */
+	/* A hash table by name, made on first use. It holds indexes plus one, and 0 ends a chain.
+	 */
+	uint32_t *buckets, *chains;
 };
 
 /* The names of a file's versions, by index. */
@@ -208,7 +210,6 @@ void symbols_free(struct symbols *symbols)
 	if (!symbols)
 		return;
 	object_close(symbols->embedded);
-	table_free(&symbols->by_name);
 	vector_free(&symbols->list);
 	free(symbols->source_names);
 	arena_free(&symbols->arena);
@@ -295,18 +296,54 @@ static unsigned link_preference(const struct symbol *symbol)
 	return symbol->is_global * 4U + !symbol->is_old_version * 2U + !symbol->is_weak;
 }
 
+static uint32_t *bucket_of(const struct symbols *symbols, const char *name)
+{
+	return &symbols->buckets[table_hash(name, strlen(name)) % (symbols->list.count + 1)];
+}
+
+static void index_names(struct symbols *symbols)
+{
+	symbols->buckets = ARENA_ARRAY(&symbols->arena, uint32_t, symbols->list.count + 1);
+	symbols->chains = ARENA_ARRAY(&symbols->arena, uint32_t, symbols->list.count);
+	for (size_t i = symbols->list.count; i-- > 0;) {
+		uint32_t *bucket = bucket_of(symbols, symbols->list.items[i].name);
+
+		symbols->chains[i] = *bucket;
+		*bucket = (uint32_t)i + 1;
+	}
+}
+
+const struct symbol *symbols_next_named(struct symbols *symbols, const char *name,
+					const struct symbol *previous)
+{
+	const struct symbol *all = symbols->list.items;
+	uint32_t link;
+
+	if (!symbols->buckets)
+		index_names(symbols);
+	link = previous ? symbols->chains[previous - all] : *bucket_of(symbols, name);
+	while (link && strcmp(all[link - 1].name, name) != 0)
+		link = symbols->chains[link - 1];
+	return link ? &all[link - 1] : NULL;
+}
+
 const struct symbol *symbols_named(struct symbols *symbols, const char *name)
 {
-	void **known = table_slot_string(&symbols->by_name, name);
-	struct symbol *best = NULL;
+	const struct symbol *best = NULL;
 
-	if (*known)
-		return *known == &symbols->list ? NULL : *known;
-	FOR_EACH(symbol, &symbols->list)
-		if (strcmp(symbol->name, name) == 0 &&
-		    (!best || link_preference(symbol) > link_preference(best)))
+	FOR_EACH_SYMBOL_NAMED(symbol, symbols, name)
+		if (!best || link_preference(symbol) > link_preference(best))
 			best = symbol;
-	*known = best ? (void *)best : &symbols->list;
+	return best;
+}
+
+const struct symbol *symbols_only_named(struct symbols *symbols, const char *name)
+{
+	const struct symbol *best = symbols_named(symbols, name);
+
+	FOR_EACH_SYMBOL_NAMED(symbol, symbols, name)
+		if (symbol->address != best->address)
+			return NULL;
 	return best;
 }
 

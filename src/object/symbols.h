@@ -61,6 +61,17 @@ const struct symbol *symbols_at(struct symbols *symbols, uint64_t address);
 /* The symbol of exactly this name that a linker would choose, or NULL. */
 const struct symbol *symbols_named(struct symbols *symbols, const char *name);
 
+/* The same, but NULL also where several statics have the name, so that any would be a guess. */
+const struct symbol *symbols_only_named(struct symbols *symbols, const char *name);
+
+/* By address, the symbol of this name after `previous`, or the first if that is NULL. */
+const struct symbol *symbols_next_named(struct symbols *symbols, const char *name,
+					const struct symbol *previous);
+
+#define FOR_EACH_SYMBOL_NAMED(item, symbols, name)                                                 \
+	for (const struct symbol *item = symbols_next_named(symbols, name, NULL); item;            \
+	     item = symbols_next_named(symbols, name, item))
+
 /* Whether the module takes a symbol of this name from another. */
 bool symbols_imports(struct symbols *symbols, const char *name);
 

@@ -25,26 +25,12 @@ const char *tracefs_group(struct tracefs_target *target)
 	return arena_format(target->arena, "probe_%.*s", MIN(length, 57), name);
 }
 
-static uint32_t hash_name(const char *name)
+static bool is_unique_in_module(const struct tracefs_target *target, const char *name)
 {
-	return table_hash(name, strlen(name));
-}
-
-static bool is_unique_in_module(struct tracefs_target *target, const char *name)
-{
-	const struct symbol_list *symbols = symbols_all(module_symbols(target->module));
-	uint32_t wanted = hash_name(name);
 	size_t count = 0;
 
-	if (!target->hashes) {
-		uint32_t *hashes = ARENA_ARRAY(target->arena, uint32_t, symbols->count);
-
-		for (size_t i = 0; i < symbols->count; i++)
-			hashes[i] = hash_name(symbols->items[i].name);
-		target->hashes = hashes;
-	}
-	for (size_t i = 0; i < symbols->count; i++)
-		count += target->hashes[i] == wanted && strcmp(symbols->items[i].name, name) == 0;
+	FOR_EACH_SYMBOL_NAMED(symbol, module_symbols(target->module), name)
+		count++;
 	return count == 1;
 }
 

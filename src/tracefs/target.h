@@ -17,8 +17,7 @@ struct tracefs_target {
 	const struct arch *kernel; /* that will run the events */
 	struct bytes kallsyms;	   /* the running kernel's, if the module is a part of it */
 
-	struct arena *arena;	/* for all results */
-	const uint32_t *hashes; /* of the symbols' names, once they are needed */
+	struct arena *arena; /* for all results */
 };
 
 /* perf's: `probe`, or `probe_` and the start of the program's name. */

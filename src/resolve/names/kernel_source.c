@@ -109,9 +109,8 @@ static struct variable field_variable(struct expr_builder *builder,
 
 static bool has_namesake(const struct site *site)
 {
-	FOR_EACH(symbol, symbols_all(module_symbols(site->module)))
-		if (symbol->address != site->address && symbol->name[0] == site->symbol[0] &&
-		    symbol_is_function(symbol) && strcmp(symbol->name, site->symbol) == 0)
+	FOR_EACH_SYMBOL_NAMED(symbol, module_symbols(site->module), site->symbol)
+		if (symbol->address != site->address && symbol_is_function(symbol))
 			return true;
 	return false;
 }

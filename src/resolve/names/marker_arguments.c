@@ -58,19 +58,13 @@ static const struct expr *add(struct parser *parser, const struct expr *a, const
 /* The note does not say which file's static it means, so the name must be the only one. */
 static const struct expr *symbol_term(struct parser *parser, const char *name)
 {
-	const struct symbol_list *symbols = symbols_all(module_symbols(parser->site->module));
-	const struct symbol *found = NULL;
+	struct symbols *symbols = module_symbols(parser->site->module);
+	const struct symbol *found = symbols_only_named(symbols, name);
 	uint64_t table;
 
-	FOR_EACH(symbol, symbols) {
-		if (strcmp(symbol->name, name) != 0)
-			continue;
-		if (found && found->address != symbol->address)
-			return fail(
-				parser,
-				"several files have a symbol of the name that the marker gives");
-		found = symbol;
-	}
+	if (!found && symbols_named(symbols, name))
+		return fail(parser,
+			    "several files have a symbol of the name that the marker gives");
 	if (!found)
 		return fail(parser, "the symbol that the marker names is not in the file");
 	if (found->kind == SYMBOL_THREAD_LOCAL)

@@ -42,17 +42,6 @@ static bool extent_from_debuginfo(struct arena *arena, struct module *module, ui
 	return true;
 }
 
-/* NULL also where several statics have the name, since a guess could join strangers. */
-static const struct symbol *only_symbol_named(struct symbols *symbols, const char *name)
-{
-	const struct symbol *found = symbols_named(symbols, name);
-
-	FOR_EACH(symbol, found ? symbols_all(symbols) : &(struct symbol_list){ 0 })
-		if (symbol->address != found->address && strcmp(symbol->name, name) == 0)
-			return NULL;
-	return found;
-}
-
 static bool extent_from_symbols(struct arena *arena, struct symbols *symbols, uint64_t address,
 				struct function_extent *extent)
 {
@@ -65,10 +54,10 @@ static bool extent_from_symbols(struct arena *arena, struct symbols *symbols, ui
 		other = string_format("%.*s", (int)(strstr(hot->name, ".cold") - hot->name),
 				      hot->name);
 		cold = hot;
-		hot = only_symbol_named(symbols, other) ?: cold;
+		hot = symbols_only_named(symbols, other) ?: cold;
 	} else {
 		other = string_format("%s.cold", hot->name);
-		cold = only_symbol_named(symbols, other);
+		cold = symbols_only_named(symbols, other);
 	}
 	extent->entry = hot->address;
 	ARENA_PUSH(arena, &extent->ranges, symbol_range(hot));
