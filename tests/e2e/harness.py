@@ -73,6 +73,18 @@ def build(*sources, compiler="gcc", flags=("-O2",), name=None):
     return cached(key, name or paths[0].stem, make)
 
 
+def go_build(source, *flags):
+    """With Debian's own compiler, and not whichever comes first in the path."""
+    path, go = FIXTURES / source, "/usr/bin/go"
+
+    def make(output):
+        require_tool(go)
+        subprocess.run([go, "build", *flags, "-o", output, path], check=True,
+                       env={**os.environ, "GOCACHE": str(CACHE.resolve() / "go")})
+
+    return cached((flags, path.read_bytes()), path.stem, make)
+
+
 def private_copy(path):
     """A copy of a system binary, so that no other process shares its probes."""
     path = Path(path)
@@ -123,6 +135,23 @@ class Output:
     def table(self):
         """The aggregates' values, by key."""
         return {tuple(row["key"].values()): row["values"] for row in self.aggregates}
+
+
+def named(expressions):
+    """Arguments that give each expression a key of its own."""
+    return " ".join(f"e{n}=({expression})" for n, expression in enumerate(expressions))
+
+
+def by_expression(expressions, values):
+    return dict(zip(expressions, values.values(), strict=True))
+
+
+def by_name(output):
+    """The values of each probe's events."""
+    found = {}
+    for event in output.events:
+        found.setdefault(event["name"], []).append(event["values"])
+    return found
 
 
 def functions(event):

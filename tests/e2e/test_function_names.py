@@ -1,22 +1,7 @@
 """C++, Rust and Go functions go by the names that their source gives them."""
 
-import os
-import subprocess
-
 import harness
 from harness import dwarftap, trace
-
-
-def compiled(source, *command):
-    """For the compilers whose command lines are not a C compiler's."""
-    path = harness.FIXTURES / source
-
-    def make(output):
-        harness.require_tool(command[0])
-        subprocess.run([*command, "-o", output, path], check=True,
-                       env={**os.environ, "GOCACHE": str(harness.CACHE.resolve() / "go")})
-
-    return harness.cached((command, path.read_bytes()), path.stem, make)
 
 
 def cxx(compiler="g++", *flags):
@@ -24,11 +9,11 @@ def cxx(compiler="g++", *flags):
 
 
 def rust(*flags):
-    return compiled("points/names.rs", "rustc", "-g", *flags)
+    return harness.build("points/names.rs", compiler="rustc", flags=flags)
 
 
 def go():
-    return compiled("points/names.go", "go", "build")
+    return harness.go_build("points/names.go")
 
 
 class FunctionNamesTest(harness.TestCase):

@@ -2,7 +2,6 @@
 
 import harness
 import machines
-import test_languages
 
 SIZES = [1, 7, 33, 100, 999, 4321]
 
@@ -42,7 +41,7 @@ class Goroutines(harness.TestCase):
     def test_returns_pair_while_stacks_grow_and_threads_change(self):
         for flags in ((), ("-gcflags=-N -l",)):
             with self.subTest(flags):
-                program = test_languages.go_build(*flags, source="processes/growing.go")
+                program = harness.go_build("processes/growing.go", *flags)
                 output = harness.trace("main.descend worker depth",
                                        "main.descend%return worker depth $retval", command=program)
                 self.assertEqual(output.process.stdout,

@@ -1,24 +1,11 @@
 """The values of C++, Rust and Go. Expected values are those in the fixtures' source."""
 
-import os
-import subprocess
-
 import harness
-from test_values import by_expression, by_name, named
+from harness import by_expression, by_name, go_build, named
 
-# Debian's own compilers, and not whichever come first in the path.
-RUSTC, GO = "/usr/bin/rustc", "/usr/bin/go"
-
-
-def go_build(*flags, source="values/orders.go"):
-    source = harness.FIXTURES / source
-
-    def make(output):
-        harness.require_tool(GO)
-        subprocess.run([GO, "build", *flags, "-o", output, source], check=True,
-                       env={**os.environ, "GOCACHE": str(harness.CACHE / "go")})
-
-    return harness.cached((flags, source.read_bytes()), source.stem, make)
+# Debian's own compiler, and not whichever comes first in the path.
+RUSTC = "/usr/bin/rustc"
+ORDERS_GO = "values/orders.go"
 
 
 class Language(harness.TestCase):
@@ -120,7 +107,7 @@ class Rust(Language):
 
 class Go(Language):
     def test_arguments_and_results(self):
-        line = harness.line_of("values/orders.go", "boxed is set")
+        line = harness.line_of(ORDERS_GO, "boxed is set")
         probes = {
             "main.handle": [{
                 "*order": {"Customer": "Zoë", "Quantities": [3, 1, 4], "Tags": ["a", "bc"],
@@ -137,9 +124,10 @@ class Go(Language):
                 {"b": 0, "$retval.0": 0, "$retval[1]": "never", "err != nil": 1}],
             "main.(*Order).Escape": [{"order.Customer": "Zoë", "n": 21}],
         }
-        self.check(go_build(), probes)
-        self.check(go_build("-gcflags=-N -l"), {**probes, f"orders.go:{line}": [{"boxed": 42}]})
+        self.check(go_build(ORDERS_GO), probes)
+        self.check(go_build(ORDERS_GO, "-gcflags=-N -l"),
+                   {**probes, f"orders.go:{line}": [{"boxed": 42}]})
 
     def test_several_results_are_a_tuple(self):
-        output = harness.trace("main.divide%return $retval if b", command=go_build())
+        output = harness.trace("main.divide%return $retval if b", command=go_build(ORDERS_GO))
         self.assertEqual(output.column("$retval"), [[3, "fine", None]])

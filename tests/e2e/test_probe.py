@@ -1,7 +1,7 @@
 """dwarftap probe: its definitions, and what the kernel then records with them."""
 
-import os
 import re
+import secrets
 import shlex
 import shutil
 import subprocess
@@ -9,11 +9,10 @@ from pathlib import Path
 
 import harness
 import machines
-import test_function_names
 
 ORDERS = "probe/orders.c"
 IN_FRAME = f"orders.c:{harness.line_of(ORDERS, 'is in the frame')}"
-GROUP = f"dwarftap_test_{os.getpid()}"
+GROUP = "dwarftap_test"
 
 # Everything happens in a private mount, a trace buffer of its own, and one group of events.
 PROLOGUE = f"""
@@ -32,8 +31,13 @@ trap 'rmdir $buffer; probe -q -d "{GROUP}:*" || true' EXIT
 
 
 def in_tracefs(machine, script, files=(), status=0):
-    return machine.shell(f"export DWARFTAP; unshare -m sh -c {shlex.quote(PROLOGUE + script)}",
-                         files, status)
+    """tracefs is shared by all who run tests here, so GROUP stands for a name of this call's."""
+    group = f"{GROUP}_{secrets.token_hex(6)}"
+    script = shlex.quote((PROLOGUE + script).replace(GROUP, group))
+    result = machine.shell(f"export DWARFTAP; unshare -m sh -c {script}", files, status)
+    result.stdout, result.stderr = (text.replace(group, GROUP)
+                                    for text in (result.stdout, result.stderr))
+    return result
 
 
 def adding(*probes):
@@ -189,9 +193,10 @@ class Definitions(harness.TestCase):
                           for name in ("send", f"abs_{offset[2:]}")])
 
     def test_names_of_other_languages(self):
-        for line in define("-x", test_function_names.cxx(), "-D", "*::*"):
+        names = harness.build("points/names.cc", compiler="g++")
+        for line in define("-x", names, "-D", "*::*"):
             self.assertRegex(line, r"^p:probe_names/[A-Za-z_]\w{0,62} ")
-        go = test_function_names.go()
+        go = harness.go_build("points/names.go")
         self.assertIn("p:probe_names/main_main ", define("-x", go, "-D", "main.main")[0])
         result = harness.dwarftap("probe", "-x", go, "-D", "main.main%return", status=2)
         self.assertIn("would crash a Go program", result.stderr)

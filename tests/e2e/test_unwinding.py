@@ -129,12 +129,7 @@ class FromPerf(harness.TestCase):
         self.assertEqual(landings(events), complete("generated"))
 
     def test_go(self):
-        def make(path):
-            harness.require_tool("go")
-            subprocess.run(["go", "build", "-o", path, source], check=True)
-
-        source = harness.FIXTURES / "stacks/busy.go"
-        program = harness.cached(source.read_bytes(), "busy", make)
+        program = harness.go_build("stacks/busy.go")
         events = script(scenes.perf_record(self.scratch() / "perf.data", [program])).events
         spinning = [event for event in events if path_of(event).endswith("main.spin")]
         self.assertEqual({(path_of(event), event["stack_end"]) for event in spinning},

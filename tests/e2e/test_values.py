@@ -2,7 +2,7 @@
 
 import harness
 import machines
-from harness import line_of
+from harness import by_expression, by_name, line_of, named
 
 VARIANTS = [(compiler, (level, version)) for compiler, level in harness.BUILDS
             for version in ("-gdwarf-4", "-gdwarf-5")]
@@ -82,23 +82,6 @@ FORMATS = {
     "all->label[0:4]:u8": [97, 98, 99, 0], "all->either.bytes:string": "\1\2\3\4",
     "+4(&all->point):s32": -4, "+1(all->text):string": "ello", "@squares+8:u32": 4,
 }
-
-
-def named(expressions):
-    """Arguments that give each expression a key of its own."""
-    return " ".join(f"e{n}=({expression})" for n, expression in enumerate(expressions))
-
-
-def by_expression(expressions, values):
-    return dict(zip(expressions, values.values(), strict=True))
-
-
-def by_name(output):
-    """The values of each probe's events."""
-    found = {}
-    for event in output.events:
-        found.setdefault(event["name"], []).append(event["values"])
-    return found
 
 
 class Scenarios(harness.TestCase):
