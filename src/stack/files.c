@@ -286,7 +286,7 @@ void files_free(struct files *files)
 
 		module_close(file->module);
 		jit_map_free(&file->jit_map);
-		table_free(&file->places);
+		table_free(&file->originals);
 		table_free(&file->locations);
 	}
 	vector_free(&files->all);

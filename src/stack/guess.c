@@ -43,7 +43,7 @@ static uint64_t nearest_certain_return(const struct guess *guess, uint64_t end)
 	     i++, slot += guess->arch->address_size) {
 		const struct location *location = as_return(guess, word);
 
-		if (location && location->place)
+		if (location && location->module)
 			return slot;
 	}
 	return UINT64_MAX;

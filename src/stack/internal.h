@@ -2,9 +2,9 @@
  * What the tracker's files share.
  *
  * Nearly every frame of a profile has been seen before, so all that is known of an address is
- * worked out once, and kept at three levels. A place is an address in a file, with its step and its
- * names. A location is a place where a process has it loaded, with frames that stacks can point to.
- * In front of both is a direct-mapped cache, which is all that a known frame costs.
+ * worked out once, and kept in a location: its step, and frames that stacks can point to. Where
+ * another process has loaded the same code elsewhere, its location copies from that original. In
+ * front is a direct-mapped cache, which is all that a known frame costs.
  */
 #pragma once
 
@@ -19,18 +19,18 @@ struct process {
 	struct regions space;
 };
 
-struct place;
-
 struct location {
 	const struct frame_step *step;
 	uint64_t load_bias;
-	const struct frame *frames; /* innermost first; NULL until location_frames() */
+	const struct frame *frames; /* innermost first; NULL until location_name() */
 	uint32_t frame_count;
 	bool is_interrupted; /* else `address` is a return address */
 	uint64_t address;
-	struct mapped_file *file; /* NULL where nothing is mapped */
-	struct place *place;	  /* NULL where no module has the address */
-	const struct jit_function *generated;
+	struct mapped_file *file;	      /* NULL where nothing is mapped */
+	struct module *module;		      /* NULL where none has the address */
+	struct location *original;	      /* NULL unless this is a copy */
+	const struct jit_function *generated; /* may be NULL */
+	const struct source_point *point;     /* what a probe here stands for; may be NULL */
 };
 
 struct cached_location {

@@ -3,15 +3,6 @@
 #include "stack/internal.h"
 #include "unwind/describe.h"
 
-struct place {
-	struct module *module;
-	uint64_t address; /* at link time */
-	const struct frame_step *step;
-	struct frame *frames; /* those of its first location; NULL until they are needed */
-	uint32_t frame_count;
-	const struct source_point *point; /* what a probe there stands for; may be NULL */
-};
-
 static const struct frame_step no_code = { .kind = UNWIND_NO_CODE };
 
 static struct arena *arena_of(struct tracker *tracker)
@@ -26,31 +17,29 @@ static const struct symbol *function_at(struct module *module, uint64_t address)
 	return symbol && symbol->kind <= SYMBOL_INDIRECT_FUNCTION ? symbol : NULL;
 }
 
-static struct place *place_at(struct tracker *tracker, struct mapped_file *file,
-			      uint64_t link_address, bool is_interrupted)
+static uint64_t link_address_of(const struct location *location)
 {
-	struct module *module = file->module;
-	uint64_t key[] = { link_address, is_interrupted };
-	void **slot = table_slot(&file->places, key, sizeof(key));
-	uint64_t address = arch_code_address(module_arch(module), link_address);
-	struct frame_step_query query = { .address = link_address,
-					  .is_interrupted = is_interrupted };
-	struct frame_step step;
-
-	if (*slot)
-		return *slot;
-	query.object = module_object(module);
-	query.frames = module_frames(module);
-	query.symbol = function_at(module, address - !is_interrupted);
-	step = frame_step_describe(&query, &tracker->steps);
-	*slot = ARENA_MAKE(arena_of(tracker), struct place, .module = module, .address = address,
-			   .step = frame_step_keep(&tracker->steps, &step));
-	return *slot;
+	return location->address - location->load_bias;
 }
 
-static void describe_without_code(const struct subject *subject, struct location *location)
+static void describe(struct tracker *tracker, struct location *location, uint64_t link_address)
 {
-	struct tracker *tracker = subject->tracker;
+	struct module *module = location->module;
+	struct frame_step_query query = {
+		.address = link_address,
+		.is_interrupted = location->is_interrupted,
+		.object = module_object(module),
+		.frames = module_frames(module),
+		.symbol =
+			function_at(module, link_address_of(location) - !location->is_interrupted),
+	};
+	struct frame_step step = frame_step_describe(&query, &tracker->steps);
+
+	location->step = frame_step_keep(&tracker->steps, &step);
+}
+
+static void describe_without_code(struct tracker *tracker, struct location *location)
+{
 	struct mapped_file *file = location->file;
 	const struct jit_function *generated = NULL;
 
@@ -73,6 +62,20 @@ static const struct arch *process_arch(const struct subject *subject)
 	return subject->arch;
 }
 
+/* `wanted` has its module, and `link_address` is its address with any mark of Thumb code. */
+static struct location *original_of(struct tracker *tracker, const struct location *wanted,
+				    uint64_t link_address)
+{
+	uint64_t key[] = { link_address, wanted->is_interrupted };
+	void **slot = table_slot(&wanted->file->originals, key, sizeof(key));
+
+	if (!*slot) {
+		*slot = arena_copy(arena_of(tracker), wanted, sizeof(*wanted));
+		describe(tracker, *slot, link_address);
+	}
+	return *slot;
+}
+
 static struct location *user_location(const struct subject *subject, const struct region *region,
 				      uint64_t address, bool is_interrupted)
 {
@@ -82,26 +85,30 @@ static struct location *user_location(const struct subject *subject, const struc
 		files_open(&tracker->files, region->file, subject->process->pid, arch);
 	uint64_t offset = address - region->range.start + region->file_offset, link_address;
 	uint64_t key[] = { address, offset << 1 | is_interrupted };
-	void **slot = table_slot(&file->locations, key, sizeof(key));
-	struct location *location = *slot;
+	struct location wanted = { .file = file,
+				   .address = arch ? arch_code_address(arch, address) : address,
+				   .load_bias = address - offset,
+				   .is_interrupted = is_interrupted };
+	void **slot;
 
-	if (location)
-		return location;
-	*slot = location = ARENA_MAKE(arena_of(tracker), struct location, .file = file,
-				      .address = arch ? arch_code_address(arch, address) : address,
-				      .is_interrupted = is_interrupted);
 	/* The call before a return address is in the segment, even where that is not. */
-	if (!file->module || !object_offset_to_address(module_object(file->module),
-						       offset - !is_interrupted, &link_address)) {
-		describe_without_code(subject, location);
-		location->load_bias = address - offset;
-		return location;
+	if (file->module && object_offset_to_address(module_object(file->module),
+						     offset - !is_interrupted, &link_address)) {
+		link_address += !is_interrupted;
+		wanted.module = file->module;
+		wanted.address = arch_code_address(module_arch(file->module), address);
+		wanted.load_bias = address - link_address;
+		wanted.original = original_of(tracker, &wanted, link_address);
+		if (wanted.original->load_bias == wanted.load_bias)
+			return wanted.original;
+		wanted.step = wanted.original->step;
 	}
-	link_address += !is_interrupted;
-	location->load_bias = address - link_address;
-	location->place = place_at(tracker, file, link_address, is_interrupted);
-	location->step = location->place->step;
-	return location;
+	slot = table_slot(&file->locations, key, sizeof(key));
+	if (*slot)
+		return *slot;
+	if (!wanted.module)
+		describe_without_code(tracker, &wanted);
+	return *slot = arena_copy(arena_of(tracker), &wanted, sizeof(wanted));
 }
 
 static struct location *new_location(struct tracker *tracker, struct table *table, uint64_t address,
@@ -135,10 +142,8 @@ static struct location *kernel_location(struct tracker *tracker, uint64_t addres
 					     &(struct mapping){ .path = KERNEL_NAME }, true);
 	names = kernel_names_at(&tracker->kernel_names, &tracker->files, space,
 				address - !is_interrupted);
-	if (names.module)
-		location->place =
-			ARENA_MAKE(arena_of(tracker), struct place, .module = names.module,
-				   .address = address - names.bias, .step = &no_code);
+	location->module = names.module;
+	location->load_bias = names.module ? names.bias : 0;
 	return location;
 }
 
@@ -162,7 +167,7 @@ struct location *location_of_point(struct tracker *tracker, struct location *loc
 {
 	struct location **own;
 
-	if (!point || !location->place || location->place->address != point->address)
+	if (!point || !location->module || link_address_of(location) != point->address)
 		return location;
 	own = (struct location **)table_slot(
 		&tracker->point_locations,
@@ -171,24 +176,23 @@ struct location *location_of_point(struct tracker *tracker, struct location *loc
 	if (!*own) {
 		*own = arena_copy(arena_of(tracker), location, sizeof(*location));
 		(*own)->frames = NULL;
-		(*own)->place = ARENA_MAKE(
-			arena_of(tracker), struct place, .module = location->place->module,
-			.address = point->address, .step = &no_code,
-			.point = arena_copy(arena_of(tracker), point, sizeof(*point)));
+		(*own)->original = NULL;
+		(*own)->point = arena_copy(arena_of(tracker), point, sizeof(*point));
 	}
 	return *own;
 }
 
-static void find_source_frames(struct tracker *tracker, const struct place *place, uint64_t address)
+static void find_source_frames(struct tracker *tracker, const struct location *location,
+			       uint64_t address)
 {
 	const struct tracker_options *options = &tracker->files.options;
 	struct source_frames *sources = &tracker->source_frames;
 	struct debuginfo *debuginfo =
-		options->no_inline && options->no_lines ? NULL : module_debuginfo(place->module);
+		options->no_inline && options->no_lines ? NULL : module_debuginfo(location->module);
 
 	sources->count = 0;
-	if (debuginfo && place->point)
-		debuginfo_frames_of(debuginfo, place->point, sources);
+	if (debuginfo && location->point)
+		debuginfo_frames_of(debuginfo, location->point, sources);
 	else if (debuginfo)
 		debuginfo_frames_at(debuginfo, address, sources);
 	if (!sources->count)
@@ -213,22 +217,22 @@ static const struct symbol *label_at(struct module *module, uint64_t address)
 										      : NULL;
 }
 
-static void name_place(struct tracker *tracker, struct place *place, bool is_interrupted)
+static struct frame *name_from_module(struct tracker *tracker, struct location *location)
 {
-	bool follows_call =
-		!is_interrupted && !place->step->is_signal && place->step->kind != UNWIND_PLANTED;
-	uint64_t address = place->address - follows_call;
-	const struct symbol *symbol =
-		function_at(place->module, address) ?: label_at(place->module, address);
+	struct module *module = location->module;
+	bool follows_call = !location->is_interrupted && !location->step->is_signal &&
+			    location->step->kind != UNWIND_PLANTED;
+	uint64_t link_address = link_address_of(location), address = link_address - follows_call;
+	const struct symbol *symbol = function_at(module, address) ?: label_at(module, address);
 	const struct source_frames *sources = &tracker->source_frames;
 	struct frame *frames;
 
-	find_source_frames(tracker, place, address);
+	find_source_frames(tracker, location, address);
 	frames = ARENA_ARRAY(arena_of(tracker), struct frame, sources->count);
 	for (size_t i = 0; i < sources->count; i++)
 		frames[i] = (struct frame){
-			.module_address = place->address,
-			.offset = symbol ? place->address - symbol->address : 0,
+			.module_address = link_address,
+			.offset = symbol ? link_address - symbol->address : 0,
 			.function = sources->items[i].function,
 			.file = sources->items[i].position.file,
 			.line = sources->items[i].position.line,
@@ -237,29 +241,40 @@ static void name_place(struct tracker *tracker, struct place *place, bool is_int
 	/* The symbol has the name that callers use, where the DWARF has an internal alias. */
 	if (symbol)
 		frames[sources->count - 1].function =
-			symbols_source_name(module_symbols(place->module), symbol);
-	place->frames = frames;
-	place->frame_count = (uint32_t)sources->count;
+			symbols_source_name(module_symbols(module), symbol);
+	location->frame_count = (uint32_t)sources->count;
+	return frames;
+}
+
+static struct frame *name_from_original(struct tracker *tracker, struct location *location)
+{
+	struct location *original = location->original;
+
+	if (!original->frames)
+		location_name(tracker, original);
+	location->frame_count = original->frame_count;
+	return arena_copy(arena_of(tracker), original->frames,
+			  original->frame_count * sizeof(*original->frames));
+}
+
+static struct frame *name_without_module(struct tracker *tracker, struct location *location)
+{
+	const struct jit_function *generated = location->generated;
+
+	location->frame_count = 1;
+	return ARENA_MAKE(arena_of(tracker), struct frame,
+			  .module_address =
+				  generated ? location->address : link_address_of(location),
+			  .offset = generated ? location->address - generated->range.start : 0,
+			  .function = generated ? generated->name : NULL);
 }
 
 void location_name(struct tracker *tracker, struct location *location)
 {
-	const struct jit_function *generated = location->generated;
-	struct place *place = location->place;
-	struct frame bare = {
-		.module_address = location->address - (generated ? 0 : location->load_bias),
-		.offset = generated ? location->address - generated->range.start : 0,
-		.function = generated ? generated->name : NULL,
-	};
-	bool is_first = place && !place->frames;
-	struct frame *frames;
+	struct frame *frames = location->original ? name_from_original(tracker, location)
+			       : location->module ? name_from_module(tracker, location)
+						  : name_without_module(tracker, location);
 
-	if (is_first)
-		name_place(tracker, place, location->is_interrupted);
-	location->frame_count = place ? place->frame_count : 1;
-	frames = is_first ? place->frames
-			  : arena_copy(arena_of(tracker), place ? place->frames : &bare,
-				       location->frame_count * sizeof(*frames));
 	for (size_t i = 0; i < location->frame_count; i++) {
 		frames[i].address = location->address;
 		frames[i].module = location->file ? location->file->path : NULL;

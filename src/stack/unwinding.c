@@ -255,7 +255,7 @@ static enum stack_end unwind_copy(const struct subject *subject, const struct sn
 		return subject->process->space.count ? STACK_BAD_FRAME : STACK_MISSING_FILE;
 	if (!(walk->known & register_bit(arch->stack_pointer)))
 		return STACK_NOT_RECORDED;
-	if (first->place && module_arch(first->file->module) != arch)
+	if (first->module && module_arch(first->module) != arch)
 		return end_in(first, STACK_MISSING_FILE);
 	unwinding.location = first;
 	return unwind_from(&unwinding);
@@ -281,7 +281,7 @@ static enum stack_end name_user_chain(const struct subject *subject,
 		else
 			location =
 				location_at(subject, address & code_mask, callee->step->is_signal);
-		if (is_checked && callee && callee->place && !location->file)
+		if (is_checked && callee && callee->module && !location->file)
 			return end_in(callee, STACK_NOT_RECORDED);
 		add_frames(subject->tracker, location);
 	}
