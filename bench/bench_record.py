@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench_trace import HITS, hot, microseconds_a_hit
+from bench_trace import HITS, Command, hot, microseconds_a_hit
 from frame import DWARFTAP, Row, harness, measure
 
 PROBE = "handle id size flags"
@@ -15,12 +15,11 @@ FREQUENCY = 2000
 
 
 def event_rows(folder: Path) -> Iterator[Row]:
-    def cost(command: str) -> float:
-        return microseconds_a_hit(
-            lambda count: [DWARFTAP, command, "-o", folder / command, PROBE, "--", hot(), count],
-            runs=5)
+    def writing(verb: str) -> Command:
+        return lambda count: [DWARFTAP, verb, "-o", folder / verb, PROBE, "--", hot(), count]
 
-    yield Row("recorded event", "µs", cost("record"), "printed event", cost("trace"), 1)
+    recorded, printed = microseconds_a_hit(writing("record"), writing("trace"), runs=7)
+    yield Row("recorded event", "µs", recorded, "printed event", printed, 1)
     reading = ["-i", folder / "record"]
     script = measure([DWARFTAP, "script", *reading], output=folder / "text")
     ctf = measure([DWARFTAP, "convert", *reading, "--to-ctf", folder / "ctf"])

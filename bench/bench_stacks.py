@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from frame import DWARFTAP, Row, harness, measure
+from frame import DWARFTAP, Row, harness, measure, measure_in_turns
 
 SAMPLES = 20_000
 FREQUENCY = 10_000
@@ -52,20 +52,21 @@ def rows() -> Iterator[Row]:
         small, large = Path(scratch) / "small.data", Path(scratch) / "large.data"
         count = record(small, SAMPLES)
         name = f"report --folded --no-inline, {count:,} samples"
-        ours = measure(folded(small), runs=7)
+        peers: list[list[object]] = [["cat", small]]
         if program := find_samply():
-            samply = measure([program, "import", "--save-only", "-o",
-                              Path(scratch) / "profile.json", small], runs=7)
-            yield Row(name, "s", ours.cpu, "samply import", samply.cpu, 1 / 3)
+            peers.append([program, "import", "--save-only", "-o", Path(scratch) / "json", small])
         else:
             print("Neither samply nor micromamba is on PATH, so samply's row is missing.\n")
-        yield Row(name, "s", ours.cpu, "cat", measure(["cat", small], runs=7).cpu)
+        ours, cat, *samply = measure_in_turns([folded(small), *peers], runs=7)
+        if samply:
+            yield Row(name, "s", ours.cpu, "samply import", samply[0].cpu, 1 / 3)
+        yield Row(name, "s", ours.cpu, "cat", cat.cpu)
         yield Row("its memory", "MB", ours.megabytes, target=64)
 
-        script = [DWARFTAP, "script", "-i", small]
-        yield Row("script, with inlined frames", "s", cpu_with_orphans(script), "perf script",
+        script = measure([DWARFTAP, "script", "-i", small], runs=5)
+        yield Row("script, with inlined frames", "s", script.cpu, "perf script",
                   cpu_with_orphans(["perf", "script", "-i", small]), 1 / 20)
-        yield Row("its memory", "MB", measure(script, runs=1).megabytes)
+        yield Row("its memory", "MB", script.megabytes)
 
         scale = record(large, 10 * SAMPLES) / count
         larger = measure(folded(large))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from frame import DWARFTAP, Cost, Row, harness, measure
+from frame import DWARFTAP, Cost, Row, harness, measure, measure_in_turns
 
 SOURCE = Path(__file__).with_name("hot.c")
 PERF = ["unshare", "--mount", "perf"]  # it mounts tracefs where that is missing
@@ -37,10 +37,11 @@ def bpftrace(program: Path, script: str, *arguments: Any) -> Command:
     ]
 
 
-def microseconds_a_hit(command: Command, **options: Any) -> float:
+def microseconds_a_hit(*commands: Command, **options: Any) -> list[float]:
     """Tool and target together, less what a run with no hits costs."""
-    idle = measure(command(0), **options).cpu
-    return (measure(command(HITS), **options).cpu - idle) / HITS * 1e6
+    idle, busy = (measure_in_turns([command(count) for command in commands], **options)
+                  for count in (0, HITS))
+    return [(cost.cpu - start.cpu) / HITS * 1e6 for start, cost in zip(idle, busy)]
 
 
 def event_rows(folder: Path) -> Iterator[Row]:
@@ -49,57 +50,32 @@ def event_rows(folder: Path) -> Iterator[Row]:
     roomy = {**os.environ, "BPFTRACE_PERF_RB_PAGES": "2048"}
     for first, flags in (("push", ()), ("endbr64", ("-fcf-protection",))):
         program = hot(*flags)
-        cost = microseconds_a_hit(ours(program, "-o", events, "handle id size flags"))
+        cost, theirs = microseconds_a_hit(ours(program, "-o", events, "handle id size flags"),
+                                          bpftrace(program, script, "-o", folder / "theirs"),
+                                          env=roomy)
         with events.open() as lines:
             lost = HITS - sum(1 for _ in lines)
-        yield Row(
-            f"printed event, function starts with {first}",
-            "µs",
-            cost,
-            "bpftrace",
-            microseconds_a_hit(bpftrace(program, script, "-o", events), env=roomy),
-            0.25,
-        )
+        yield Row(f"printed event, function starts with {first}", "µs", cost, "bpftrace", theirs,
+                  0.25)
         yield Row(f"events lost of {HITS:,}", "events", lost, target=0)
 
 
 def aggregate_rows() -> Iterator[Row]:
     program = hot()
-    yield Row(
-        "count()",
-        "µs",
-        microseconds_a_hit(ours(program, "handle do count()")),
-        "bpftrace",
-        microseconds_a_hit(bpftrace(program, "uprobe:PROGRAM:handle { @ = count(); }")),
-        1,
-    )
+    cost, theirs = microseconds_a_hit(
+        ours(program, "handle do count()"),
+        bpftrace(program, "uprobe:PROGRAM:handle { @ = count(); }"), runs=5)
+    yield Row("count()", "µs", cost, "bpftrace", theirs, 1)
+
     latency = "handle%return do hist($duration)"
-    pair = microseconds_a_hit(
-        bpftrace(
-            program,
-            """
+    quick, safe, theirs = microseconds_a_hit(
+        ours(program, "--uretprobe", latency), ours(program, latency), bpftrace(program, """
         uprobe:PROGRAM:handle { @start[tid] = nsecs; }
         uretprobe:PROGRAM:handle /@start[tid]/ {
             @ = hist(nsecs - @start[tid]); delete(@start[tid]);
-        }""",
-        )
-    )
-    yield Row(
-        "latency histogram, --uretprobe",
-        "µs",
-        microseconds_a_hit(ours(program, "--uretprobe", latency)),
-        "bpftrace",
-        pair,
-        1,
-    )
-    yield Row(
-        "latency histogram, safe default",
-        "µs",
-        microseconds_a_hit(ours(program, latency)),
-        "bpftrace",
-        pair,
-        3,
-    )
+        }"""))
+    yield Row("latency histogram, --uretprobe", "µs", quick, "bpftrace", theirs, 1)
+    yield Row("latency histogram, safe default", "µs", safe, "bpftrace", theirs, 3)
     few, many = (measure(ours(program, latency)(count), runs=1) for count in (10**5, 10**7))
     yield Row(
         "memory over ten million calls", "MB", many.megabytes, "100,000 calls", few.megabytes, 1.05

@@ -1,6 +1,6 @@
 """
 What a benchmark needs. Each bench_TOPIC.py has a function rows() that yields Rows, measuring
-dwarftap and its peer one after the other. The tests' harness builds the fixtures.
+dwarftap and its peer in the same run. The tests' harness builds the fixtures.
 """
 
 import os
@@ -71,7 +71,12 @@ def measure_once(command: Sequence[Any], output: Path | None = None, **options: 
         return Cost(usage.ru_utime + usage.ru_stime, wall, int(peak.read()) / 1024)
 
 
+def measure_in_turns(commands: Sequence[Sequence[Any]], runs: int = 3,
+                     **options: Any) -> list[Cost]:
+    """Each one's run with the median CPU time. They take turns, since a machine's speed drifts."""
+    rounds = [[measure_once(command, **options) for command in commands] for _ in range(runs)]
+    return [sorted(costs, key=lambda cost: cost.cpu)[runs // 2] for costs in zip(*rounds)]
+
+
 def measure(command: Sequence[Any], runs: int = 3, **options: Any) -> Cost:
-    """The run with the median CPU time."""
-    costs = [measure_once(command, **options) for _ in range(runs)]
-    return sorted(costs, key=lambda cost: cost.cpu)[runs // 2]
+    return measure_in_turns([command], runs, **options)[0]
