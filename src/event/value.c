@@ -7,16 +7,28 @@ static bool is_scalar(const struct shape *shape)
 	return shape->kind <= SHAPE_POINTER;
 }
 
-/* The `bits` (1 to 128) that start `shift` (0 to 7) bits into `data`. */
-static struct value decode_scalar(const struct shape *shape, const uint8_t *data, unsigned shift,
-				  unsigned bits)
+/* The `bits` (1 to 128) that start `shift` (0 to 7) bits into `data`, and any rest of their last
+ * byte. */
+static inline unsigned __int128 gather_bits(const uint8_t *data, unsigned shift, unsigned bits)
 {
 	unsigned __int128 number = data[0] >> shift;
-	unsigned spare = 128 - bits;
+	uint64_t word = 0;
 
+	if (!shift && bits == 64)
+		return *(uint64_t *)memcpy(&word, data, 8);
+	if (!shift && bits == 32)
+		return *(uint64_t *)memcpy(&word, data, 4);
 	for (unsigned have = 8 - shift; have < bits; have += 8)
 		number |= (unsigned __int128)*++data << have;
-	number <<= spare;
+	return number;
+}
+
+static inline struct value decode_scalar(const struct shape *shape, const uint8_t *data,
+					 unsigned shift, unsigned bits)
+{
+	unsigned spare = 128 - bits;
+	unsigned __int128 number = gather_bits(data, shift, bits) << spare;
+
 	if (shape->is_signed && shape->kind != SHAPE_FLOAT && shape->kind != SHAPE_POINTER)
 		number = (unsigned __int128)((__int128)number >> spare);
 	else
