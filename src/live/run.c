@@ -49,17 +49,12 @@ static struct error *report_timeouts(struct live *live, uint64_t now)
 	return NULL;
 }
 
-static uint64_t time_after(uint64_t now, uint64_t delay)
-{
-	return delay && delay < UINT64_MAX - now ? now + delay : UINT64_MAX;
-}
-
 static struct error *trace(struct live *live)
 {
 	const struct live_options *options = &live->options;
 	uint64_t now = clock_now();
-	uint64_t end = time_after(now, options->duration);
-	uint64_t next_report = time_after(now, options->interval);
+	uint64_t end = clock_later_by(now, options->duration ?: UINT64_MAX);
+	uint64_t next_report = clock_later_by(now, options->interval ?: UINT64_MAX);
 	uint64_t wake;
 
 	do {
@@ -74,7 +69,7 @@ static struct error *trace(struct live *live)
 		if (now >= next_report) {
 			TRY(aggregates_report(live->receiver.aggregates, live->receiver.sink, now,
 					      false));
-			next_report = MAX(time_after(next_report, options->interval), now);
+			next_report = MAX(clock_later_by(next_report, options->interval), now);
 		}
 		TRY(sink_flush(live->receiver.sink));
 		now = clock_now();

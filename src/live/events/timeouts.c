@@ -6,6 +6,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 enum {
 	LOOK_INTERVAL_MINIMUM = 2000000, /* nanoseconds */
 	FRAME_SEARCH_BYTES = 16 * 1024,
@@ -46,11 +48,6 @@ void timeouts_close(struct timeouts *timeouts)
 	vector_free(&timeouts->overdue);
 }
 
-static uint64_t later_by(uint64_t time, uint64_t delay)
-{
-	return time + MIN(delay, UINT64_MAX - time);
-}
-
 static uint64_t saved_stack_pointer(const struct call_layout *layout, const uint8_t *remembered)
 {
 	const struct arch *arch = module_arch(layout->call->timeout_plan->module);
@@ -78,7 +75,7 @@ static void look_at_call(void *closure, const void *key, const void *value)
 		return;
 	layout = &timeouts->loaded->compilation->call_layouts[call_key->id];
 	watch = watch_of(layout, value);
-	due = later_by(header->start, watch->timeout);
+	due = clock_later_by(header->start, watch->timeout);
 	if (due > timeouts->now)
 		timeouts->next_look = MIN(timeouts->next_look, due);
 	else if (!watch->has_expired)
@@ -103,7 +100,7 @@ static int compare_starts(const void *left, const void *right)
 struct error *timeouts_look(struct timeouts *timeouts, uint64_t now)
 {
 	timeouts->now = now;
-	timeouts->next_look = later_by(now, timeouts->shortest);
+	timeouts->next_look = clock_later_by(now, timeouts->shortest);
 	timeouts->overdue.count = 0;
 	TRY(loaded_visit_map(timeouts->loaded, MAP_CALLS, look_at_call, timeouts));
 	timeouts->next_look = MAX(timeouts->next_look, now + LOOK_INTERVAL_MINIMUM);
