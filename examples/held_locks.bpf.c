@@ -1,6 +1,5 @@
 /*
- * Reports a mutex that has been held for LIMIT_MS, while it still is. The event's key is its
- *address.
+ * Reports a mutex that has been held for LIMIT_MS, while it still is. The key is its address.
  *
  *	dwarftap trace --bpf held_locks.bpf.c --clang-opt -DLIMIT_MS=50 -p 4711
  *

@@ -95,7 +95,7 @@ const struct command command_convert = {
 			  "convert --to-perfetto calls.json" },
 			{ "Make a profile for 'go tool pprof'", "convert --to-pprof cpu.pb.gz" },
 			{ "Make a trace for babeltrace2",
-			  "convert -i board.data --to-ctf board-ctf" },
+			  "convert -i board/perf.data --to-ctf board-ctf" },
 			{ 0 },
 		},
 	.options =

@@ -15,9 +15,9 @@ const struct example help_first_examples[] = {
 	{ "Print a function's arguments at each call",
 	  "trace 'handle req->path size' -- ./server" },
 	{ "Watch a line of a running process, under a condition",
-	  "trace 'parser.c:212 tok->kind depth if depth > 40' -p 4711" },
+	  "trace 'parser.c:26 tok->kind depth if depth > 2' -p 4711" },
 	{ "See how long calls take", "trace 'handle%return do hist($duration)' -p 4711" },
-	{ "List the variables that a line offers", "vars -x ./server parser.c:212" },
+	{ "List the variables that a line offers", "vars -x ./server parser.c:26" },
 	{ 0 },
 };
 

@@ -100,9 +100,8 @@ const struct command command_lines = {
 	.examples =
 		(const struct example[]){
 			{ "Show a function", "lines -x ./server handle" },
-			{ "Show a part of a file", "lines -x ./server parser.c:200-240" },
-			{ "Say where the sources are now",
-			  "lines -p 4711 -s ~/src/server handle:10+5" },
+			{ "Show a part of a file", "lines -x ./server parser.c:20-30" },
+			{ "Say where the sources are now", "lines -p 4711 -s ~/src handle:2+5" },
 			{ 0 },
 		},
 	.options = inspection_options,

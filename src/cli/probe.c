@@ -208,7 +208,7 @@ const struct command command_probe = {
 			{ "See which lines of a function can be probed",
 			  "probe -x ./server -L handle" },
 			{ "Make a definition for a board that has no debug info",
-			  "probe -k arm64/vmlinux -D 'vfs_read file->f_pos count'" },
+			  "probe -k board/vmlinux -D 'vfs_read file->f_pos count'" },
 			{ "Delete a program's events", "probe -d 'probe_server:*'" },
 			{ 0 },
 		},

@@ -159,7 +159,7 @@ const struct command command_vars = {
 		(const struct example[]){
 			{ "At a function's entry", "vars -x ./server handle" },
 			{ "At a line, with the file's globals",
-			  "vars -p 4711 --globals parser.c:212" },
+			  "vars -p 4711 --globals parser.c:26" },
 			{ "At a return", "vars -x ./server handle%return" },
 			{ 0 },
 		},

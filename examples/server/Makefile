@@ -1,0 +1,15 @@
+CFLAGS = -O2 -g
+
+.PHONY: all check
+
+all: server plugins/libcache.so
+
+server: main.c server.c parser.c db.c server.h
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^)
+
+plugins/libcache.so: cache.c
+	mkdir -p plugins
+	$(CC) $(CFLAGS) -shared -fPIC -o $@ $<
+
+check: all
+	./server
