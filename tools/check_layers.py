@@ -1,4 +1,5 @@
-"""Checks that each module of src/ includes only lower layers, and that only `cli` prints."""
+"""Checks that each module of src/ includes only lower layers, that only `cli` prints, and that
+only `arch` names an architecture."""
 
 import re
 import sys
@@ -30,6 +31,23 @@ PRIVILEGES = [
     ("talks to the kernel", r"\b(SYS|__NR)_(bpf|perf_event_open)\b|<bpf/bpf\.h>", {"live"}),
 ]
 
+# The names of the descriptors, whatever they are, and those that other software has for them.
+ARCHITECTURES = ["x86", "amd64", "aarch64"] + [
+    name for path in (SOURCES / "arch").glob("*.c")
+    for name in re.findall(r"^const struct arch arch_(\w+) =", path.read_text(), re.MULTILINE)]
+ARCHITECTURE = re.compile(  # To arm a timeout is another matter.
+    rf"(?<![a-z0-9])(?<!timeout_)({'|'.join(ARCHITECTURES)})(?![a-z0-9])|\bEM_(?!BPF|NONE)",
+    re.IGNORECASE)
+STRING = re.compile(r'"(\\.|[^"\\])*"')
+
+
+def names_architecture(module: str, line: str) -> bool:
+    """Messages may, and so may `live` to choose the host's own system-call instruction."""
+    if module == "arch" or (module == "live" and re.match(r"#(el)?if ", line)):
+        return False
+    return bool(ARCHITECTURE.search(STRING.sub(lambda text: "" if " " in text[0] else text[0],
+                                               line)))
+
 
 def violations(path: Path) -> Iterator[str]:
     module = path.relative_to(SOURCES).parts[0]
@@ -43,7 +61,9 @@ def violations(path: Path) -> Iterator[str]:
         if included and included[1] != module:
             if LEVELS.get(included[1], len(LAYERS)) >= LEVELS[module]:
                 yield f"{path}:{number}: {module} may not include {included[1]}"
-        without_strings = re.sub(r'"(\\.|[^"\\])*"', '""', line)
+        if names_architecture(module, line):
+            yield f"{path}:{number}: {module} names an architecture; extend struct arch instead"
+        without_strings = STRING.sub('""', line)
         for deed, pattern, allowed in PRIVILEGES:
             if module not in allowed and re.search(pattern, without_strings):
                 yield f"{path}:{number}: {module} {deed}"

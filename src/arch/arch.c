@@ -3,31 +3,57 @@
 #include <fnmatch.h>
 #include <string.h>
 
-/* The patterns match what kernels and recorders call the machine. */
-static const struct {
-	const char *pattern;
-	const struct arch *arch;
-} architectures[] = {
-	{ "@(x86_64|amd64)", &arch_x86_64 },
-	{ "@(i[3-6]86|x86)", &arch_i386 },
-	{ "@(aarch64*|arm64)", &arch_arm64 },
-	{ "arm*", &arch_arm },
-};
+#define ARCHITECTURES(ROW)                                                                         \
+	ROW(arch_x86_64)                                                                           \
+	ROW(arch_i386)                                                                             \
+	ROW(arch_arm64)                                                                            \
+	ROW(arch_arm)
+
+#define DECLARATION(name) extern const struct arch name;
+#define ADDRESS(name) &(name),
+ARCHITECTURES(DECLARATION)
+static const struct arch *const architectures[] = { ARCHITECTURES(ADDRESS) NULL };
+
+static bool matches(const char *pattern, const char *name)
+{
+	return pattern && fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
 
 const struct arch *arch_from_elf_machine(unsigned machine)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(architectures); i++)
-		if (architectures[i].arch->elf_machine == machine)
-			return architectures[i].arch;
-	return NULL;
+	const struct arch *const *arch = architectures;
+
+	while (*arch && (*arch)->elf_machine != machine)
+		arch++;
+	return *arch;
 }
 
 const struct arch *arch_from_name(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(architectures); i++)
-		if (fnmatch(architectures[i].pattern, name, FNM_EXTMATCH) == 0)
-			return architectures[i].arch;
-	return NULL;
+	const struct arch *const *arch = architectures;
+
+	while (*arch && !matches((*arch)->machines, name))
+		arch++;
+	return *arch;
+}
+
+/* The registers come first, as a 64-bit kernel may run a 32-bit loader. */
+const struct arch *arch_from_signs(uint64_t sampled_registers, const char *file_name)
+{
+	const struct arch *const *arch;
+
+	for (arch = architectures; *arch; arch++)
+		if ((*arch)->signs.mask &&
+		    (sampled_registers & (*arch)->signs.mask) == (*arch)->signs.value)
+			return *arch;
+	for (arch = architectures; *arch && !matches((*arch)->signs.loaders, file_name);)
+		arch++;
+	return *arch;
+}
+
+const struct arch *arch_any_wide(void)
+{
+	return &arch_x86_64;
 }
 
 const struct arch *arch_host(void)

@@ -1,14 +1,19 @@
 /*
  * One descriptor per architecture, all compiled into every build and chosen from the file or the
- * sample. Registers are known everywhere by their DWARF numbers.
+ * sample. No other module names an architecture: what differs between them is a member here.
+ * Registers are known everywhere by their DWARF numbers.
  */
 #pragma once
 
-#include "base/common.h"
+#include "arch/frames.h"
 
 /* Every general register's number is below this, so a set of them fits in a word. */
 enum {
 	ARCH_REGISTER_LIMIT = 64
+};
+
+enum {
+	PERF_INDEX_NONE = 63 /* of a register that is never sampled */
 };
 
 /* Its bit in a set of registers; none for a number beyond the limit. */
@@ -21,7 +26,7 @@ struct arch_register {
 	unsigned number;	  /* DWARF's, or a spare one where DWARF has none */
 	const char *name;	  /* the assembler's */
 	const char *tracefs_name; /* the kernel's */
-	unsigned perf_index;	  /* its bit in a sample's register mask; 63 if never sampled */
+	unsigned perf_index;	  /* its bit in a sample's register mask */
 	unsigned pt_regs_offset;  /* in a kernel of this same architecture */
 };
 
@@ -45,8 +50,11 @@ struct thread_abi {
 };
 
 struct arch {
-	const char *name; /* as uname prints it */
+	const char *name;     /* as uname prints it */
+	const char *machines; /* an extended glob for all that kernels and recorders call it */
+	const char *bpf_name; /* in libbpf's __TARGET_ARCH_* */
 	uint16_t elf_machine;
+	uint32_t elf_flags; /* those without which a kernel refuses a program */
 	unsigned address_size;
 	bool char_is_signed;
 	unsigned long_double_size;
@@ -69,8 +77,21 @@ struct arch {
 	const struct convention *convention;
 	const struct convention *go_convention; /* may be NULL */
 	struct arch_relocations relocations;
-	const struct instruction_set *instructions; /* NULL where code cannot be decoded */
+
+	/* Each of these may be left out. */
+	const struct instruction_set *instructions; /* for live tracing */
+	const struct stub_format *stubs;
+	const struct assembler_syntax *assembler;
+	struct arch_frames frames;
+
+	/* What gives it away in a recording that does not name its machine. */
+	struct {
+		uint64_t mask, value; /* of the set of registers that perf samples */
+		const char *loaders;  /* an extended glob for the dynamic loader's file name */
+	} signs;
+
 	const struct arch *compat; /* the 32-bit processes that this kernel also runs */
+	bool has_compat_names; /* their registers' names are those of the low halves of its own */
 	/* A word of pt_regs that has `value` under `mask` if those are such a process's. */
 	struct {
 		unsigned offset;
@@ -78,13 +99,15 @@ struct arch {
 	} compat_sign;
 };
 
-extern const struct arch arch_x86_64, arch_i386, arch_arm64, arch_arm;
-
 /* These give NULL for what they do not know. */
 const struct arch *arch_from_elf_machine(unsigned machine);
 const struct arch *arch_from_name(const char *name);
+const struct arch *arch_from_signs(uint64_t sampled_registers, const char *file_name);
 const struct arch_register *arch_register_by_number(const struct arch *arch, unsigned number);
 const struct arch_register *arch_register_by_name(const struct arch *arch, const char *name);
+
+/* Some architecture whose files can hold any address. */
+const struct arch *arch_any_wide(void);
 
 /* The architecture that this build runs on. It says nothing about any file. */
 const struct arch *arch_host(void);

@@ -1,10 +1,14 @@
 /* 64-bit ARM, with AAPCS64. */
-#include "arch/arch.h"
+#include "arch/arm64.h"
 
+#include <ctype.h>
 #include <elf.h>
+#include <string.h>
 
+#include "arch/arm.h"
+#include "arch/assembler.h"
 #include "arch/convention.h"
-#include "arch/instruction.h"
+#include "arch/rules.h"
 
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
 static const struct arch_register registers[] = {
@@ -24,7 +28,7 @@ static const struct arch_register registers[] = {
 	{ 26, "x26", "x26", 26, 208 }, { 27, "x27", "x27", 27, 216 },
 	{ 28, "x28", "x28", 28, 224 }, { 29, "x29", "x29", 29, 232 },
 	{ 30, "x30", "x30", 30, 240 }, { 31, "sp", "sp", 31, 248 },
-	{ 32, "pc", "pc", 32, 256 },   { 47, "pstate", "pstate", 63, 264 },
+	{ 32, "pc", "pc", 32, 256 },   { 47, "pstate", "pstate", PERF_INDEX_NONE, 264 },
 };
 
 static const struct thread_abi thread_abi = {
@@ -54,8 +58,56 @@ static const struct convention go_convention = {
 	.stack_alignment = 8,
 };
 
+static const struct signal_trampoline signal_trampolines[] = {
+	{ CODE_BYTES("\x68\x11\x80\xd2\x01\x00\x00\xd4"), 312, false },
+	{ { 0 }, 0, false },
+};
+
+static const struct bytes clones[] = {
+	CODE_BYTES("\x88\x1b\x80\xd2\x01\x00\x00\xd4"),
+	CODE_BYTES("\x68\x36\x80\xd2\x01\x00\x00\xd4"),
+	{ 0 },
+};
+
+static const struct bytes thread_ends[] = {
+	CODE_BYTES("\xa8\x0b\x80\xd2\x01\x00\x00\xd4"),
+	{ 0 },
+};
+
+/*
+ * A return address cannot be saved above its own frame. The lazy-binding code of glibc says
+ * so all the same, because it forgets to count what the PLT pushed.
+ */
+static void enclose_return_address(struct frame_rules *rules)
+{
+	const struct rule *target = &rules->registers[rules->return_column];
+	int64_t missing = 16;
+
+	if (rules->is_signal || rules->cfa.kind != RULE_VALUE || target->kind != RULE_SAVED ||
+	    target->offset != missing / 2)
+		return;
+	rules->cfa.offset += missing;
+	for (unsigned number = 0; number < ARCH_REGISTER_LIMIT; number++)
+		if (rules->registers[number].base == RULE_BASE_CFA)
+			rules->registers[number].offset -= missing;
+}
+
+static struct register_part find_register(const struct arch *arch, char *name)
+{
+	if (name[0] && strchr("bhsdqv", name[0]) && isdigit((uint8_t)name[1]))
+		return (struct register_part){ .is_vector = true };
+	if (name[0] == 'w')
+		name[0] = 'x';
+	return (struct register_part){ arch_register_by_name(arch, name),
+				       .is_zero = strcmp(name, "xzr") == 0 };
+}
+
+static const struct assembler_syntax assembler = { GRAMMAR_BRACKETS, find_register };
+
 const struct arch arch_arm64 = {
 	.name = "aarch64",
+	.machines = "@(aarch64*|arm64)",
+	.bpf_name = "arm64",
 	.elf_machine = EM_AARCH64,
 	.address_size = 8,
 	.char_is_signed = false,
@@ -71,12 +123,27 @@ const struct arch arch_arm64 = {
 	.vector_numbers = { 64, 96 },
 	.goroutine = 28,
 	.thread_pointer_member = "thread.uw.tp_value",
-	.instructions = &instructions_arm64,
+	.instructions = &arm64_instructions,
 	.compat = &arch_arm,
 	.compat_sign = { 264, 0x10, 0x10 }, /* the mode in pstate */
 	.thread_abi = &thread_abi,
 	.convention = &convention,
 	.go_convention = &go_convention,
+	.stubs = &arm64_stubs,
+	.assembler = &assembler,
+	.signs = { .mask = 0x1ffffffff, .value = 0x1ffffffff },
+	.frames = {
+		.decoder = &arm64_operations,
+		.signs_return_addresses = true,
+		.mend_cfi = enclose_return_address,
+		.signal_trampolines = signal_trampolines,
+		.clones = clones,
+		.clone_result = 0,
+		.clone_stack = 1,
+		.thread_ends = thread_ends,
+		.custom = CUSTOM_RECORD_ANYWHERE,
+		.vdso_has_trampoline = true,
+	},
 	.relocations = {
 		.absolute = { { R_AARCH64_ABS64, 8 }, { R_AARCH64_ABS32, 4 } },
 		.address = R_AARCH64_GLOB_DAT,

@@ -2,13 +2,11 @@
  * A64 instructions, and what Linux's uprobes make of them. Every instruction is one word, and the
  * classes that matter here are a few bit patterns, so this needs no disassembler.
  */
-#include "arch/instruction.h"
+#include "arch/arm64.h"
 #include "base/cursor.h"
 
 enum {
-	INSTRUCTION_SIZE = 4,
 	LINK_REGISTER = 30,
-	STACK_OR_ZERO = 31, /* which of the two depends on the instruction */
 };
 
 enum {
@@ -318,4 +316,51 @@ static struct effects describe(struct bytes bytes, uint64_t address)
 	return effects;
 }
 
-const struct instruction_set instructions_arm64 = { .decode = decode, .describe = describe };
+/* A branch keeps its distance in one of three fields. */
+static size_t find_branch(struct bytes bytes, uint64_t address, uint64_t target)
+{
+	struct cursor cursor = cursor_over(bytes, false);
+
+	cursor_skip(&cursor, -address % INSTRUCTION_SIZE);
+	while (cursor_left(&cursor) >= INSTRUCTION_SIZE) {
+		int64_t words = (int64_t)(target - address - cursor.offset) / INSTRUCTION_SIZE;
+		uint32_t word = cursor_u32(&cursor);
+
+		if (sign_extend(word, 26) == words || sign_extend(word >> 5, 19) == words ||
+		    sign_extend(word >> 5, 14) == words)
+			return cursor.offset - INSTRUCTION_SIZE;
+	}
+	return bytes.size;
+}
+
+const struct instruction_set arm64_instructions = {
+	.decode = decode,
+	.describe = describe,
+	.find_branch = find_branch,
+	.page_size = 4096,
+};
+
+/* [bti c;] adrp x16, PAGE; ldr x17, [x16, #OFFSET]; [add x16, x16, #OFFSET;] br x17 */
+static uint64_t stub_slot(struct bytes bytes, uint64_t address, UNUSED uint64_t got)
+{
+	static const uint32_t landing_mark = 0xd503245f, jump = 0xd61f0220;
+	static const uint32_t authentication = 0xd503219f; /* which may precede the jump */
+	struct cursor cursor = cursor_over(bytes, false);
+	uint32_t page = cursor_u32(&cursor), load, last;
+
+	if (page == landing_mark) {
+		page = cursor_u32(&cursor);
+		address += INSTRUCTION_SIZE;
+	}
+	load = cursor_u32(&cursor);
+	last = cursor_u32(&cursor);
+	if (matches(last, (struct pattern){ 0xffc003ff, 0x91000210 }))
+		last = cursor_u32(&cursor);
+	if (!matches(page, (struct pattern){ 0x9f00001f, 0x90000010 }) ||
+	    !matches(load, (struct pattern){ 0xffc003ff, 0xf9400211 }) ||
+	    (last != jump && last != authentication))
+		return 0;
+	return value_of(page, address).displacement + value_of(load, address).displacement;
+}
+
+const struct stub_format arm64_stubs = { .size = 16, .alignment = 4, .slot = stub_slot };

@@ -1,10 +1,8 @@
 /* 32-bit x86, with the System V ABI. */
-#include "arch/arch.h"
-
 #include <elf.h>
 
 #include "arch/convention.h"
-#include "arch/instruction.h"
+#include "arch/x86.h"
 
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
 static const struct arch_register registers[] = {
@@ -37,8 +35,30 @@ static const struct convention go_convention = {
 	.stack_alignment = 4,
 };
 
+static const struct signal_trampoline signal_trampolines[] = {
+	/* Those of sigreturn and of rt_sigreturn. */
+	{ CODE_BYTES("\x58\xb8\x77\x00\x00\x00\xcd\x80"), 20, true },
+	{ CODE_BYTES("\xb8\xad\x00\x00\x00\xcd\x80"), 176, false },
+	{ { 0 }, 0, false },
+};
+
+static const struct bytes clones[] = {
+	CODE_BYTES("\xb8\x78\x00\x00\x00\xcd\x80"),
+	CODE_BYTES("\xb8\xb3\x01\x00\x00\xcd\x80"),
+	{ 0 },
+};
+
+static const struct bytes thread_ends[] = {
+	CODE_BYTES("\x89\xc3\x31\xc0\x40\xcd\x80"),
+	{ 0 },
+};
+
+static const uint8_t signal_context[] = { 7, 6, 5, 4, 3, 2, 1, 0, NO_REGISTER, NO_REGISTER, 8 };
+
 const struct arch arch_i386 = {
 	.name = "i386",
+	.machines = "@(i[3-6]86|x86)",
+	.bpf_name = "x86",
 	.elf_machine = EM_386,
 	.address_size = 4,
 	.char_is_signed = true,
@@ -55,10 +75,24 @@ const struct arch arch_i386 = {
 	.vector_numbers = { 11, 37 },
 	.thread_pointer_member = "thread.tls_array",
 	.thread_pointer_is_segment = true,
-	.instructions = &instructions_i386,
+	.instructions = &i386_instructions,
 	.thread_abi = &thread_abi,
 	.convention = &convention,
 	.go_convention = &go_convention,
+	.stubs = &i386_stubs,
+	.assembler = &x86_assembler,
+	.signs.loaders = "@(ld-linux.so.2|ld-musl-i386)*",
+	.frames = {
+		.decoder = &i386_operations,
+		.signal_trampolines = signal_trampolines,
+		.signal_context = signal_context,
+		.clones = clones,
+		.clone_result = 0,
+		.clone_stack = 1,
+		.thread_ends = thread_ends,
+		.custom = CUSTOM_RECORD_AT_TOP,
+		.vdso_pushes = 3, /* ecx, edx and ebp, in __kernel_vsyscall */
+	},
 	.relocations = {
 		.absolute = { { R_386_32, 4 } },
 		.address = R_386_GLOB_DAT,

@@ -76,12 +76,26 @@ struct instruction_set {
 	bool (*decode)(struct bytes bytes, uint64_t address, struct instruction *instruction);
 	/* Only for what decode() accepts. */
 	struct effects (*describe)(struct bytes bytes, uint64_t address);
-	/* False only if `bytes` hold no direct jump to `target`. NULL where decoding is as quick.
+	/*
+	 * Without decoding: the offset of the first bytes that could be a direct jump to `target`,
+	 * or a call of it, less any prefixes. It is their size if there are none.
 	 */
-	bool (*may_jump_to)(struct bytes bytes, uint64_t address, uint64_t target);
+	size_t (*find_branch)(struct bytes bytes, uint64_t address, uint64_t target);
+
+	/* How position-independent code reaches its data, if one instruction cannot. */
+	bool keeps_got_in_register;
+	unsigned page_size; /* one instruction gives a page's address, and another adds to it */
 };
 
-extern const struct instruction_set instructions_x86_64, instructions_i386, instructions_arm64;
+/* The entries of a PLT. */
+struct stub_format {
+	unsigned size, alignment;
+	/*
+	 * If `bytes` start with an entry, the address of the word that it jumps through; else 0.
+	 * `got` is the file's DT_PLTGOT, or 0.
+	 */
+	uint64_t (*slot)(struct bytes bytes, uint64_t address, uint64_t got);
+};
 
 /* The `width` bits of an instruction from bit `low` up. */
 static inline unsigned bit_field(uint32_t word, unsigned low, unsigned width)

@@ -3,7 +3,13 @@ sources += files(
   'arm.c',
   'arm64.c',
   'arm64_instructions.c',
+  'arm64_operations.c',
+  'arm_exidx.c',
+  'arm_operations.c',
+  'arm_thumb.c',
   'i386.c',
   'x86_64.c',
   'x86_instructions.c',
+  'x86_operations.c',
+  'x86_toolchain.c',
 )

@@ -1,10 +1,8 @@
 /* x86-64, with the System V ABI. */
-#include "arch/arch.h"
-
 #include <elf.h>
 
 #include "arch/convention.h"
-#include "arch/instruction.h"
+#include "arch/x86.h"
 
 /* DWARF number, name, tracefs name, perf index, pt_regs offset. */
 static const struct arch_register registers[] = {
@@ -47,8 +45,31 @@ static const struct convention go_convention = {
 	.stack_alignment = 8,
 };
 
+static const struct signal_trampoline signal_trampolines[] = {
+	{ CODE_BYTES("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"), 40, false },
+	{ CODE_BYTES("\xb8\x0f\x00\x00\x00\x0f\x05"), 40, false },
+	{ { 0 }, 0, false },
+};
+
+static const struct bytes clones[] = {
+	CODE_BYTES("\xb8\x38\x00\x00\x00\x0f\x05"),
+	CODE_BYTES("\xb8\xb3\x01\x00\x00\x0f\x05"),
+	{ 0 },
+};
+
+static const struct bytes thread_ends[] = {
+	CODE_BYTES("\x89\xc7\x31\xc0\xb0\x3c\x0f\x05"),
+	{ 0 },
+};
+
+static const uint8_t signal_context[] = {
+	8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16
+};
+
 const struct arch arch_x86_64 = {
 	.name = "x86_64",
+	.machines = "@(x86_64|amd64)",
+	.bpf_name = "x86",
 	.elf_machine = EM_X86_64,
 	.address_size = 8,
 	.char_is_signed = true,
@@ -65,12 +86,26 @@ const struct arch arch_x86_64 = {
 	.vector_numbers = { 17, 49 },
 	.goroutine = 14,
 	.thread_pointer_member = "thread.fsbase",
-	.instructions = &instructions_x86_64,
+	.instructions = &x86_64_instructions,
 	.compat = &arch_i386,
+	.has_compat_names = true,
 	.compat_sign = { 136, 0xffff, 0x23 }, /* the code segment */
 	.thread_abi = &thread_abi,
 	.convention = &convention,
 	.go_convention = &go_convention,
+	.stubs = &x86_64_stubs,
+	.assembler = &x86_assembler,
+	.signs = { .mask = UINT64_MAX, .value = 0xff0fff },
+	.frames = {
+		.decoder = &x86_64_operations,
+		.signal_trampolines = signal_trampolines,
+		.signal_context = signal_context,
+		.clones = clones,
+		.clone_result = 0,
+		.clone_stack = 4,
+		.thread_ends = thread_ends,
+		.custom = CUSTOM_RECORD_AT_TOP,
+	},
 	.relocations = {
 		.absolute = { { R_X86_64_64, 8 }, { R_X86_64_32, 4 }, { R_X86_64_32S, 4 } },
 		.address = R_X86_64_GLOB_DAT,

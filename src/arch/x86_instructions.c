@@ -1,7 +1,7 @@
 /* x86 instructions in both modes, through Zydis, and what Linux's uprobes make of them. */
 #include <Zydis/Zydis.h>
 
-#include "arch/instruction.h"
+#include "arch/x86.h"
 
 enum {
 	CARRY = 0,
@@ -20,21 +20,18 @@ struct mode {
 	const struct arch *arch;
 	ZydisMachineMode machine;
 	ZydisStackWidth stack_width;
-	uint8_t numbers[16]; /* DWARF's, in the order of the encoding */
 };
 
 static const struct mode mode_64 = {
 	&arch_x86_64,
 	ZYDIS_MACHINE_MODE_LONG_64,
 	ZYDIS_STACK_WIDTH_64,
-	{ 0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15 },
 };
 
 static const struct mode mode_32 = {
 	&arch_i386,
 	ZYDIS_MACHINE_MODE_LEGACY_32,
 	ZYDIS_STACK_WIDTH_32,
-	{ 0, 1, 2, 3, 4, 5, 6, 7 },
 };
 
 static bool is_one_byte_opcode(const ZydisDecodedInstruction *raw, uint8_t first, uint8_t last)
@@ -181,8 +178,8 @@ static unsigned register_number(const struct mode *mode, ZydisRegister part)
 	case ZYDIS_REGCLASS_GPR16:
 	case ZYDIS_REGCLASS_GPR32:
 	case ZYDIS_REGCLASS_GPR64:
-		return mode->numbers[ZydisRegisterGetId(
-			ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part))];
+		part = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
+		return x86_register_number(mode->arch, (unsigned)ZydisRegisterGetId(part));
 	case ZYDIS_REGCLASS_FLAGS:
 		return mode->arch->flags;
 	default:
@@ -426,8 +423,8 @@ static bool is_short_jump(uint8_t opcode)
 	return (opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0 || opcode == 0xeb;
 }
 
-/* A jump ends with its distance, counted from that end. So this tries each byte as an end. */
-static bool may_jump_to(struct bytes bytes, uint64_t address, uint64_t target)
+/* A branch ends with its distance, counted from that end. So this tries each byte as an end. */
+static size_t find_branch(struct bytes bytes, uint64_t address, uint64_t target)
 {
 	uint32_t last_four = 0;
 
@@ -435,12 +432,24 @@ static bool may_jump_to(struct bytes bytes, uint64_t address, uint64_t target)
 		uint32_t distance = (uint32_t)(target - (address + i + 1));
 
 		last_four = last_four >> 8 | (uint32_t)bytes.data[i] << 24;
-		if (last_four == distance || (distance == (uint32_t)(int8_t)bytes.data[i] &&
-					      is_short_jump((uint8_t)(last_four >> 16))))
-			return true;
+		if (last_four == distance && i >= 4) /* Only CALL and JMP have a one-byte opcode. */
+			return i - 4 - (i > 4 && (bytes.data[i - 4] & 0xfe) != 0xe8);
+		if (distance == (uint32_t)(int8_t)bytes.data[i] &&
+		    is_short_jump((uint8_t)(last_four >> 16)))
+			return i - 1;
 	}
-	return false;
+	return bytes.size;
 }
 
-const struct instruction_set instructions_x86_64 = { decode_64, describe_64, may_jump_to };
-const struct instruction_set instructions_i386 = { decode_32, describe_32, may_jump_to };
+const struct instruction_set x86_64_instructions = {
+	.decode = decode_64,
+	.describe = describe_64,
+	.find_branch = find_branch,
+};
+
+const struct instruction_set i386_instructions = {
+	.decode = decode_32,
+	.describe = describe_32,
+	.find_branch = find_branch,
+	.keeps_got_in_register = true,
+};

@@ -40,6 +40,7 @@ struct transfer {
 	uint64_t target;
 	const struct expr *condition;	/* not 0 if it is taken; NULL if it always is */
 	const struct expr *destination; /* of an indirect jump; NULL if it cannot be expressed */
+	uint64_t slot; /* the word of the module that holds the destination, or 0 */
 	/* The stack pointer at the transfer itself, less that at `address`: see code_hoist(). */
 	int64_t stack_change;
 };

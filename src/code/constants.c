@@ -2,17 +2,13 @@
 
 #include "code/listing.h"
 
-enum {
-	ARM64_PAGE_SIZE = 4096 /* as adrp counts them */
-};
-
 void code_constants(struct code *code, struct code_constants *constants)
 {
+	const struct instruction_set *set = code->arch->instructions;
 	bool is_fixed = object_type(code->object) == ET_EXEC;
 	uint64_t pages[NO_REGISTER + 1] = { 0 }, got = 0;
 
-	/* i386 adds to a register that holds the GOT's address, and arm64 to one with a page's. */
-	if (code->arch == &arch_i386)
+	if (set && set->keeps_got_in_register)
 		object_dynamic_entry(code->object, DT_PLTGOT, &got);
 	code_list(code);
 	FOR_EACH(line, &code->lines) {
@@ -23,8 +19,8 @@ void code_constants(struct code *code, struct code_constants *constants)
 			zero_extend(base + value.displacement, 8 * code->arch->address_size);
 		bool is_address =
 			base || value.is_relative || (is_fixed && value.base == NO_REGISTER);
-		bool is_page = code->arch == &arch_arm64 && value.is_relative &&
-			       address % ARM64_PAGE_SIZE == 0;
+		bool is_page =
+			set && set->page_size && value.is_relative && address % set->page_size == 0;
 
 		for (uint64_t written = effects.writes; written; written &= written - 1)
 			pages[__builtin_ctzll(written)] = is_page ? address : 0;

@@ -1,12 +1,11 @@
 /* Finds the ways out of a function, and says as trees when each is taken and where it leads. */
 #include "base/cursor.h"
 #include "code/listing.h"
+#include "object/stubs.h"
 
 enum {
 	/* Compilers read a jump table within a few instructions of the jump. */
 	TABLE_LOOKBACK = 16,
-	/* The longest PLT entry: bti, adrp, ldr, add, br. */
-	STUB_LENGTH = 5,
 };
 
 const struct expr *code_branch_condition(const struct code *code, struct expr_builder *builder,
@@ -125,52 +124,15 @@ static bool is_switch(const struct code *code, struct line *line, struct formula
 	       (adds_table_offset(code, line, destination) || loads_own_label(code, destination));
 }
 
-static bool loads_fixed_address(struct formula formula)
-{
-	return formula.is_known && formula.load_size && formula.base == NO_REGISTER &&
-	       formula.index == NO_REGISTER;
-}
-
-/*
- * If the code at `address` only jumps through one word of memory, as a PLT entry does, the formula
- * that loads the word.
- */
+/* Known if `address` is a PLT entry's. */
 static struct formula stub_destination(const struct code *code, uint64_t address)
 {
-	struct formula page = { 0 }, slot = { 0 };
-	uint64_t page_register = 0, slot_register = 0;
-	struct instruction instruction;
+	struct formula load = formula_constant(stub_slot_at(code->object, address));
 
-	for (int i = 0; i < STUB_LENGTH && code_instruction_at(code, address, &instruction); i++) {
-		struct effects effects = code_effects_at(code, address);
-		struct formula value = effects.value;
-		bool is_in_page = value.is_known && register_bit(value.base) == page_register &&
-				  page_register && value.index == NO_REGISTER;
-
-		address = instruction_end(&instruction);
-		if (instruction.is_landing_mark)
-			continue;
-		if (instruction.flow == FLOW_INDIRECT_JUMP && !page_register &&
-		    loads_fixed_address(value))
-			return value;
-		if (instruction.flow == FLOW_INDIRECT_JUMP && is_copy(value) &&
-		    register_bit(value.base) == slot_register)
-			return slot;
-		if (instruction.flow != FLOW_NEXT || (effects.writes & slot_register))
-			break;
-		if (!page_register && value.is_known && value.is_relative && !value.load_size) {
-			page = value;
-			page_register = effects.writes;
-		} else if (is_in_page && value.load_size && !slot_register) {
-			slot = page;
-			slot.displacement += value.displacement;
-			slot.load_size = value.load_size;
-			slot_register = effects.writes;
-		} else if (!is_in_page || !slot_register) {
-			break;
-		}
-	}
-	return (struct formula){ 0 };
+	load.is_known = load.displacement != 0;
+	load.is_relative = true;
+	load.load_size = code->arch->address_size;
+	return load;
 }
 
 static struct transfer direct_jump(const struct code *code, struct expr_builder *builder,
@@ -191,23 +153,24 @@ static void add_exit(const struct code *code, struct expr_builder *builder, stru
 {
 	const struct instruction *instruction = &line->instruction;
 	struct transfer exit = { .kind = TRANSFER_RETURN, .address = instruction->address };
-	struct formula destination;
+	struct formula destination = { 0 };
 
 	if (instruction->flow == FLOW_INDIRECT_JUMP) {
 		destination = code_effects_at(code, instruction->address).value;
 		if (is_switch(code, line, destination))
 			return;
 		exit.kind = TRANSFER_INDIRECT_JUMP;
-		exit.destination = destination_of(code, builder, destination);
 	} else if (instruction->flow == FLOW_JUMP && !code_contains(code, instruction->target)) {
 		exit = direct_jump(code, builder, instruction);
-		exit.destination =
-			destination_of(code, builder, stub_destination(code, instruction->target));
-		if (exit.destination)
+		destination = stub_destination(code, instruction->target);
+		if (destination.is_known)
 			exit.kind = TRANSFER_INDIRECT_JUMP;
 	} else if (instruction->flow != FLOW_RETURN) {
 		return;
 	}
+	exit.destination = destination_of(code, builder, destination);
+	if (destination.is_known && destination.is_relative && destination.load_size)
+		exit.slot = destination.displacement;
 	ARENA_PUSH(builder->arena, exits, exit);
 }
 
@@ -251,17 +214,12 @@ struct error *code_exits(struct code *code, struct expr_builder *builder, struct
 
 static bool may_jump_to(const struct code *code, uint64_t address)
 {
-	const struct instruction_set *set = code->arch->instructions;
+	struct instruction branch;
 
-	if (!set || !set->may_jump_to)
-		return true;
-	FOR_EACH(range, &code->ranges) {
-		struct bytes bytes = object_bytes_at(code->object, range->start);
-
-		bytes.size = MIN(bytes.size, range->end - range->start);
-		if (set->may_jump_to(bytes, range->start, address))
+	FOR_EACH(range, &code->ranges)
+		if (code_next_branch(code, &(struct range){ range->start, range->end }, address,
+				     &branch))
 			return true;
-	}
 	return false;
 }
 

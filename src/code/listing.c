@@ -272,3 +272,21 @@ const char *code_uprobe_obstacle(struct code *code, uint64_t address)
 		       "ever";
 	return NULL;
 }
+
+bool code_next_branch(const struct code *code, struct range *range, uint64_t target,
+		      struct instruction *branch)
+{
+	while (code->arch->instructions && range->start < range->end) {
+		struct bytes bytes = object_bytes_at(code->object, range->start);
+		size_t offset;
+
+		bytes.size = MIN(bytes.size, range->end - range->start);
+		offset = code->arch->instructions->find_branch(bytes, range->start, target);
+		if (offset == bytes.size)
+			break;
+		range->start += offset + 1;
+		if (code_instruction_at(code, range->start - 1, branch) && branch->target == target)
+			return true;
+	}
+	return false;
+}

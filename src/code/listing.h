@@ -42,6 +42,13 @@ bool code_instruction_at(const struct code *code, uint64_t address,
 			 struct instruction *instruction);
 struct effects code_effects_at(const struct code *code, uint64_t address);
 
+/*
+ * Finds the next bytes in `range`, which then starts after their first, that decode as a direct
+ * jump to `target` or a call of it. It misses none, but they need not be an instruction's start.
+ */
+bool code_next_branch(const struct code *code, struct range *range, uint64_t target,
+		      struct instruction *branch);
+
 /* The error for a function that has a gap. */
 MUST_CHECK struct error *code_gap_error(const struct code *code);
 

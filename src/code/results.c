@@ -45,26 +45,6 @@ static uint64_t clobbered(struct code *code)
 	return registers;
 }
 
-/* Whether the bytes at `offset` could be a direct call of, or jump to, what is `distance` on. */
-static bool may_branch(const struct arch *arch, struct bytes bytes, size_t offset,
-		       uint64_t distance)
-{
-	uint32_t word;
-
-	if (arch->call_pushes == 0) {
-		if (offset % 4 || bytes.size - offset < 4)
-			return false;
-		memcpy(&word, bytes.data + offset, 4);
-		return zero_extend(word, 26) == zero_extend(distance / 4, 26);
-	}
-	if (bytes.size - offset < 6)
-		return false;
-	if (distance - 2 + 128 < 256)
-		return true;
-	memcpy(&word, bytes.data + offset + 1 + (bytes.data[offset] == 0x0f), 4);
-	return word == (uint32_t)(distance - 5 - (bytes.data[offset] == 0x0f));
-}
-
 bool code_returns_in(struct code *code, uint64_t registers)
 {
 	uint64_t unproven = registers;
@@ -73,18 +53,15 @@ bool code_returns_in(struct code *code, uint64_t registers)
 	if (!code->arch->instructions)
 		return false;
 	FOR_EACH(segment, object_segments(code->object)) {
-		struct bytes bytes = object_segment_bytes(code->object, segment);
+		struct range left = { segment->address, segment->address + segment->file_size };
 		struct instruction call;
 
 		if (segment->type != PT_LOAD || !(segment->flags & PF_X))
 			continue;
-		for (size_t at = 0; at < bytes.size && unproven && callers < CALLER_LIMIT; at++) {
-			uint64_t address = segment->address + at;
-
-			if (!may_branch(code->arch, bytes, at, code->entry - address) ||
-			    !code_instruction_at(code, address, &call) ||
-			    call.target != code->entry)
-				continue;
+		while (unproven && callers < CALLER_LIMIT &&
+		       code_next_branch(code, &left, code->entry, &call)) {
+			if (call.flow != FLOW_CALL && code_contains(code, call.address))
+				continue; /* a loop */
 			callers++;
 			if (call.flow == FLOW_CALL)
 				unproven &= ~used_from(code, instruction_end(&call), unproven,

@@ -72,9 +72,7 @@ static unsigned long running_kernel_version(void)
 /* The BPF target knows nothing of this machine, which the system's and libbpf's headers ask for. */
 static void add_machine_options(struct arena *arena, struct strings *words)
 {
-	bool is_x86 = strcmp(DWARFTAP_HOST_MACHINE, "x86_64") == 0;
-
-	ARENA_PUSH(arena, words, is_x86 ? "-D__TARGET_ARCH_x86" : "-D__TARGET_ARCH_arm64");
+	ARENA_PUSH(arena, words, arena_format(arena, "-D__TARGET_ARCH_%s", arch_host()->bpf_name));
 	ARENA_PUSH(arena, words, "-D__" DWARFTAP_HOST_MACHINE "__");
 	ARENA_PUSH(arena, words, "-idirafter/usr/include/" DWARFTAP_HOST_MACHINE "-linux-gnu");
 	ARENA_PUSH(arena, words,

@@ -178,34 +178,6 @@ static struct error *take_sample(struct replay *replay, const struct recorded_ev
 	return sink_event(replay->sink, &event);
 }
 
-/*
- * A recording that was cut has lost the feature that names its machine. The registers that it
- * samples tell the 64-bit ones apart, and the dynamic loader's name the others.
- */
-static const struct arch *guess_arch(const struct perf_attribute *attribute, const char *path)
-{
-	static const struct {
-		const char *prefix;
-		const struct arch *arch;
-	} loaders[] = {
-		{ "ld-linux.so.2", &arch_i386 }, { "ld-musl-i386", &arch_i386 },
-		{ "ld-linux.so.3", &arch_arm },	 { "ld-linux-armhf", &arch_arm },
-		{ "ld-musl-arm", &arch_arm },
-	};
-	enum {
-		X86_64_REGISTERS = 0xff0fff
-	};
-
-	if (zero_extend(attribute->user_registers, 33) == zero_extend(UINT64_MAX, 33))
-		return &arch_arm64;
-	if (attribute->user_registers == X86_64_REGISTERS)
-		return &arch_x86_64;
-	for (size_t i = 0; i < ARRAY_LENGTH(loaders); i++)
-		if (string_starts_with(path_base_name(path), loaders[i].prefix))
-			return loaders[i].arch;
-	return NULL;
-}
-
 static void take_mapping(struct replay *replay, const struct perf_record *record)
 {
 	const struct perf_mapping *mapping = &record->mapping;
@@ -213,9 +185,11 @@ static void take_mapping(struct replay *replay, const struct perf_record *record
 
 	if (!mapping->is_executable || mode >= PERF_RECORD_MISC_GUEST_KERNEL)
 		return;
+	/* A recording that was cut has lost the feature that names its machine. */
 	if (!replay->header->environment.machine && !replay->guessed_arch)
 		replay->guessed_arch =
-			guess_arch(&replay->header->events.items[0]->attribute, mapping->path);
+			arch_from_signs(replay->header->events.items[0]->attribute.user_registers,
+					path_base_name(mapping->path));
 	tracker_map(replay->options->tracker,
 		    mode == PERF_RECORD_MISC_KERNEL ? TRACKER_KERNEL_PID : record->pid,
 		    &(struct mapping){ .range = mapping->range,

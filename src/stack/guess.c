@@ -10,8 +10,6 @@
 
 enum {
 	SCAN_LIMIT = 4096, /* words */
-	/* i386's __kernel_vsyscall pushes ecx, edx and ebp. */
-	SYSTEM_CALL_WORDS = 3,
 };
 
 struct guess {
@@ -84,15 +82,16 @@ static bool follow_frame_record(const struct guess *guess)
 	return true;
 }
 
-static bool guess_x86(const struct guess *guess)
+static bool guess_record_at_top(const struct guess *guess)
 {
 	struct walk *walk = guess->walk;
-	uint64_t after_pushes = guess->stack_pointer + UINT64_C(4) * SYSTEM_CALL_WORDS;
+	uint64_t after_pushes = guess->stack_pointer + (uint64_t)guess->arch->address_size *
+							       guess->arch->frames.vdso_pushes;
 	uint64_t nearest = nearest_certain_return(guess, after_pushes);
 
 	if (walk->is_interrupted && nearest == guess->stack_pointer)
 		return return_from_slot(guess, nearest);
-	if (walk->is_interrupted && nearest == after_pushes && guess->arch == &arch_i386 &&
+	if (walk->is_interrupted && nearest == after_pushes &&
 	    guess->location->file->kind == FILE_VDSO)
 		return walk_read(walk, guess->stack_pointer,
 				 &walk->registers[guess->arch->frame_pointer]) &&
@@ -115,7 +114,7 @@ static bool link_leads_to_caller(const struct guess *guess, uint64_t link)
 }
 
 /*
- * An arm64 frame record can be anywhere in its frame, so it does not give the caller's stack
+ * A record that can be anywhere in its frame does not give the caller's stack
  * pointer. The caller's rules do, since they say where in its frame its own record is.
  */
 static void settle_stack_pointer(const struct guess *guess)
@@ -133,11 +132,11 @@ static void settle_stack_pointer(const struct guess *guess)
 		registers[arch->stack_pointer] = settled;
 }
 
-static bool guess_arm64(const struct guess *guess)
+static bool guess_record_anywhere(const struct guess *guess)
 {
 	uint64_t link = guess->walk->registers[guess->arch->return_address], recorded = 0;
 
-	walk_read(guess->walk, guess->frame_pointer + 8, &recorded);
+	walk_read(guess->walk, guess->frame_pointer + guess->arch->address_size, &recorded);
 	if (link_leads_to_caller(guess, link) && ((link ^ recorded) & guess->walk->code_mask))
 		go_to(guess, link, guess->stack_pointer);
 	else if (!follow_frame_record(guess))
@@ -146,8 +145,7 @@ static bool guess_arm64(const struct guess *guess)
 	return true;
 }
 
-/* 32-bit ARM has no agreed frame record, but a function that saves the link saves it first. */
-static bool guess_arm(const struct guess *guess)
+static bool guess_link_first(const struct guess *guess)
 {
 	enum {
 		FRAME_LIMIT = 256
@@ -158,28 +156,30 @@ static bool guess_arm(const struct guess *guess)
 	if (!link_leads_to_caller(guess, link))
 		return false;
 	walk_read(guess->walk, slot, &saved);
-	go_to(guess, link, saved == link ? slot + 4 : guess->stack_pointer);
+	go_to(guess, link, saved == link ? slot + guess->arch->address_size : guess->stack_pointer);
 	return true;
 }
 
 /* The vdso calls nothing outside itself, so only a signal handler returns into it from there. */
 static bool step_through_signal(const struct guess *guess)
 {
-	struct tracker *tracker = guess->subject->tracker;
 	struct frame_rules rules;
+	struct frame_step step;
 	enum stack_end end;
 
-	if (tracker->arm64_signal_step.rule_count == 0) {
-		trampoline_arm64_signal_rules(&rules);
-		tracker->arm64_signal_step =
-			frame_step_from_rules(&rules, guess->arch, &tracker->steps);
-	}
-	return walk_step(guess->walk, &tracker->arm64_signal_step, 0, &end);
+	trampoline_vdso_signal_rules(guess->arch, &rules);
+	step = frame_step_from_rules(&rules, guess->arch, &guess->subject->tracker->steps);
+	return walk_step(guess->walk, &step, 0, &end);
 }
 
 bool guess_step(const struct subject *subject, const struct location *location,
 		const struct location *callee, struct walk *walk)
 {
+	static bool (*const by_custom[])(const struct guess *) = {
+		[CUSTOM_RECORD_AT_TOP] = guess_record_at_top,
+		[CUSTOM_RECORD_ANYWHERE] = guess_record_anywhere,
+		[CUSTOM_LINK_FIRST] = guess_link_first,
+	};
 	const struct arch *arch = walk->arch;
 	enum file_kind kind = location->file->kind;
 	struct guess guess = { subject, location, walk, arch, walk->registers[arch->stack_pointer],
@@ -188,11 +188,9 @@ bool guess_step(const struct subject *subject, const struct location *location,
 	if (walk->known & register_bit(arch->frame_pointer))
 		guess.frame_pointer = walk->registers[arch->frame_pointer];
 	if (kind == FILE_VDSO && callee && callee->file != location->file && !walk->is_interrupted)
-		return arch == &arch_arm64 && step_through_signal(&guess);
+		return arch->frames.vdso_has_trampoline && step_through_signal(&guess);
 	/* A binary that is missing is better found than guessed at. */
-	if (kind == FILE_BINARY || (kind == FILE_SPECIAL && arch != &arch_arm))
+	if (kind == FILE_BINARY || (kind == FILE_SPECIAL && !arch->frames.has_helper_page))
 		return false;
-	if (arch->call_pushes)
-		return guess_x86(&guess);
-	return arch == &arch_arm64 ? guess_arm64(&guess) : guess_arm(&guess);
+	return arch->frames.custom != CUSTOM_NONE && by_custom[arch->frames.custom](&guess);
 }

@@ -70,7 +70,7 @@ static bool write_empty_program(int descriptor, const struct arch *arch)
 			    .e_version = EV_CURRENT,
 			    .e_entry = PROGRAM_ADDRESS,
 			    .e_phoff = sizeof(Elf32_Ehdr),
-			    .e_flags = arch == &arch_arm ? EF_ARM_EABI_VER5 : 0,
+			    .e_flags = arch->elf_flags,
 			    .e_ehsize = sizeof(Elf32_Ehdr),
 			    .e_phentsize = sizeof(Elf32_Phdr),
 			    .e_phnum = 1 },

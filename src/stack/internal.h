@@ -54,7 +54,6 @@ struct tracker {
 	struct frame_steps steps; /* in the files' arena */
 	struct table kernel_locations, unmapped_locations, point_locations;
 	struct source_frames source_frames;
-	struct frame_step arm64_signal_step; /* made on first use */
 	struct cached_location cache[1 << LOCATION_CACHE_BITS];
 
 	VECTOR(const struct frame *) frames;

@@ -104,7 +104,7 @@ static bool try_unidentified_list(struct kernel_names *names, struct files *file
 static void find_list(struct kernel_names *names, struct files *files, struct anchor *anchor)
 {
 	/* Only symbols are asked of the object, and the wider format holds any address. */
-	struct kallsyms_request request = { KERNEL_NAME, .has_all = true, .arch = &arch_x86_64 };
+	struct kallsyms_request request = { KERNEL_NAME, .has_all = true, .arch = arch_any_wide() };
 	struct object *object;
 	uint64_t listed;
 

@@ -26,7 +26,7 @@ static enum stack_end end_in(const struct location *location, enum stack_end end
 }
 
 /*
- * The bits of a return address that are not arm64's signature. Nothing records how many there are,
+ * The bits of a return address that are not a signature. Nothing records how many there are,
  * but they must be enough for the highest mapping and for the stack.
  */
 static uint64_t code_mask_of(const struct subject *subject, uint64_t stack_pointer)
@@ -34,7 +34,7 @@ static uint64_t code_mask_of(const struct subject *subject, uint64_t stack_point
 	const struct regions *space = &subject->process->space;
 	uint64_t highest = zero_extend(stack_pointer, 56);
 
-	if (subject->arch != &arch_arm64 || !space->count)
+	if (!subject->arch || !subject->arch->frames.signs_return_addresses || !space->count)
 		return UINT64_MAX;
 	highest |= space->items[space->count - 1].range.end - 1;
 	return UINT64_MAX >> __builtin_clzll(highest | 1);

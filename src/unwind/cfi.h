@@ -1,10 +1,10 @@
 /* One section of DWARF call-frame information. Damaged entries read as absent. */
 #pragma once
 
+#include "arch/rules.h"
 #include "base/cursor.h"
 #include "base/vector.h"
 #include "object/object.h"
-#include "unwind/rules.h"
 
 struct cfi_index_entry {
 	uint64_t start, offset;

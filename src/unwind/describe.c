@@ -4,8 +4,6 @@
 
 #include "base/memory.h"
 #include "unwind/cfi.h"
-#include "unwind/exidx.h"
-#include "unwind/operation_arm.h"
 #include "unwind/trampoline.h"
 
 /*
@@ -47,10 +45,18 @@ static enum go_role go_role_of(const struct symbol *symbol)
 	return GO_ORDINARY;
 }
 
+static struct bytes read_object(const void *object, uint64_t address)
+{
+	return object_bytes_at(object, address);
+}
+
 static struct frame_point point_of(const struct frame_step_query *query)
 {
+	const struct arch *arch = object_arch(query->object);
 	const struct symbol *symbol = query->symbol;
 	struct frame_point point = { .object = query->object,
+				     .code = { arch, object_is_big_endian(query->object),
+					       query->object, read_object },
 				     .position.address = query->address,
 				     .is_interrupted = query->is_interrupted };
 
@@ -58,7 +64,7 @@ static struct frame_point point_of(const struct frame_step_query *query)
 		point.function = symbol_range(symbol);
 		point.starts_with_entry = !strstr(symbol->name, ".cold");
 	}
-	if (!object_arch(query->object)->has_thumb)
+	if (!arch->has_thumb)
 		return point;
 	point.position.address &= ~UINT64_C(1);
 	if (!query->is_interrupted)
@@ -66,7 +72,8 @@ static struct frame_point point_of(const struct frame_step_query *query)
 	else if (point.starts_with_entry)
 		point.position.is_thumb = symbol->is_thumb;
 	else
-		point.position.is_thumb = arm_looks_like_thumb(query->object, query->address);
+		point.position.is_thumb =
+			arch->frames.decoder->looks_like_thumb(&point.code, query->address);
 	return point;
 }
 
@@ -93,24 +100,6 @@ struct finding {
 	bool is_inferred;
 };
 
-/*
- * A return address cannot be saved above its own frame. The lazy-binding code of arm64's glibc says
- * so all the same, because it forgets to count what the PLT pushed.
- */
-static void enclose_return_address(struct frame_rules *rules)
-{
-	const struct rule *target = &rules->registers[rules->return_column];
-	int64_t missing = 16;
-
-	if (rules->is_signal || rules->cfa.kind != RULE_VALUE || target->kind != RULE_SAVED ||
-	    target->offset != missing / 2)
-		return;
-	rules->cfa.offset += missing;
-	for (unsigned number = 0; number < ARCH_REGISTER_LIMIT; number++)
-		if (rules->registers[number].base == RULE_BASE_CFA)
-			rules->registers[number].offset -= missing;
-}
-
 /* After a call it no longer is: clang does not save it in a function that never returns. */
 static bool is_in_link_register(const struct frame_rules *rules)
 {
@@ -120,14 +109,15 @@ static bool is_in_link_register(const struct frame_rules *rules)
 static struct finding find_in_cfi(const struct frame_point *point, const struct cfi_entry *entry,
 				  struct frame_rules *rules)
 {
+	const struct arch *arch = point->code.arch;
 	struct frame_point bounded = *point;
 	struct frame_rules inferred;
 
 	if (!cfi_rules_at(entry, frame_point_address(point), rules))
 		return (struct finding){ .kind = UNWIND_UNKNOWN };
-	if (object_arch(point->object) == &arch_arm64)
-		enclose_return_address(rules);
-	if (!point->is_interrupted || object_arch(point->object)->call_pushes || rules->is_signal ||
+	if (arch->frames.mend_cfi)
+		arch->frames.mend_cfi(rules);
+	if (!point->is_interrupted || arch->call_pushes || rules->is_signal ||
 	    rules->registers[rules->return_column].kind == RULE_UNDEFINED ||
 	    cfi_describes_epilogues(entry))
 		return (struct finding){ .kind = UNWIND_RULES };
@@ -142,18 +132,27 @@ static struct finding find_in_cfi(const struct frame_point *point, const struct 
 	return (struct finding){ .kind = UNWIND_RULES };
 }
 
+static bool find_in_abi_table(const struct frame_point *point, struct frame_rules *rules)
+{
+	const struct arch_frames *frames = &point->code.arch->frames;
+	const struct segment *table =
+		frames->table_rules ? object_segment(point->object, frames->table_segment) : NULL;
+
+	return table && frames->table_rules(
+				&point->code,
+				(struct range){ table->address, table->address + table->file_size },
+				frame_point_address(point), rules);
+}
+
 static struct finding find_without_cfi(const struct frame_point *point, struct frame_rules *rules)
 {
-	uint64_t address = frame_point_address(point);
-
-	if (!object_bytes_at(point->object, address).size)
+	if (!object_bytes_at(point->object, frame_point_address(point)).size)
 		return (struct finding){ .kind = UNWIND_NO_CODE };
 	if (infer_is_start_up(point) || trampoline_ends_thread(point))
 		return (struct finding){ .kind = UNWIND_OUTERMOST };
-	if (!point->is_interrupted && exidx_rules_at(point->object, address, rules))
+	if (!point->is_interrupted && find_in_abi_table(point, rules))
 		return (struct finding){ .kind = UNWIND_RULES };
-	if (infer_rules(point, rules) ||
-	    (point->is_interrupted && exidx_rules_at(point->object, address, rules)))
+	if (infer_rules(point, rules) || (point->is_interrupted && find_in_abi_table(point, rules)))
 		return (struct finding){ .kind = UNWIND_RULES, .is_inferred = true };
 	return (struct finding){ .kind = UNWIND_UNKNOWN };
 }

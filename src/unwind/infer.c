@@ -4,7 +4,6 @@
 
 #include "base/table.h"
 #include "base/vector.h"
-#include "unwind/operation_arm.h"
 #include "unwind/path.h"
 
 enum {
@@ -12,29 +11,16 @@ enum {
 	START_UP_LIMIT = 64,  /* likewise */
 };
 
-static const struct operation_decoder *decoder_of(const struct arch *arch)
+static const struct operation_decoder *decoder_of(const struct frame_point *point)
 {
-	static const struct {
-		const struct arch *arch;
-		const struct operation_decoder *decoder;
-	} decoders[] = {
-		{ &arch_x86_64, &operations_x86_64 },
-		{ &arch_i386, &operations_i386 },
-		{ &arch_arm64, &operations_arm64 },
-		{ &arch_arm, &operations_arm },
-	};
-
-	for (size_t i = 0; i < ARRAY_LENGTH(decoders); i++)
-		if (decoders[i].arch == arch)
-			return decoders[i].decoder;
-	return NULL;
+	return point->code.arch->frames.decoder;
 }
 
-static bool decode(const struct object *object, struct code_position *position,
+static bool decode(const struct frame_point *point, struct code_position *position,
 		   struct operation *operation)
 {
 	*operation = (struct operation){ .condition = CONDITION_ALWAYS };
-	return decoder_of(object_arch(object))->decode(object, position, operation);
+	return decoder_of(point)->decode(&point->code, position, operation);
 }
 
 struct search {
@@ -158,7 +144,7 @@ static void follow(struct search *search, struct path *path)
 			arrive(search, path);
 			return;
 		}
-		if (!decode(search->point->object, &next, &operation))
+		if (!decode(search->point, &next, &operation))
 			return;
 		/* ARM instructions that follow each other with one condition run together. */
 		if (operation.condition == CONDITION_ALWAYS)
@@ -196,7 +182,7 @@ static void run(struct search *search, struct code_position start)
 	struct path path;
 
 	search->arch = object_arch(search->point->object);
-	search->preserved = decoder_of(search->arch)->preserved;
+	search->preserved = decoder_of(search->point)->preserved;
 	search->budget = SEARCH_BUDGET;
 	path_start(&path, start);
 	if (search->seeks_return && !search->point->is_interrupted)
@@ -217,8 +203,8 @@ static bool infer_from_entry(const struct frame_point *point, struct frame_rules
 
 	if (point->starts_with_entry)
 		entry.address = point->function.start;
-	else if (object_arch(point->object) != &arch_arm ||
-		 !arm_find_prologue(point->object, &entry, point->is_interrupted))
+	else if (!decoder_of(point)->find_prologue ||
+		 !decoder_of(point)->find_prologue(&point->code, &entry, point->is_interrupted))
 		return false;
 	run(&search, entry);
 	return search.is_found;
@@ -258,36 +244,26 @@ static bool infer_both_ways(const struct frame_point *point, struct frame_rules 
 	return true;
 }
 
-/* The call by which i386 code learns its own address is decoded as an ordinary instruction. */
-static bool follows_address_call(const struct frame_point *point)
-{
-	enum {
-		CALL_SIZE = 5
-	};
-	struct code_position position = { .address = point->position.address - CALL_SIZE };
-	struct bytes call = object_bytes_at(point->object, position.address);
-	struct operation operation;
-
-	return object_arch(point->object) == &arch_i386 && call.size && call.data[0] == 0xe8 &&
-	       decode(point->object, &position, &operation) &&
-	       operation.instruction.flow == FLOW_NEXT;
-}
-
 bool infer_rules(const struct frame_point *point, struct frame_rules *rules)
 {
+	const struct operation_decoder *decoder = decoder_of(point);
 	struct frame_point actual = *point;
 
-	actual.is_interrupted |= follows_address_call(point);
-	return decoder_of(object_arch(point->object)) && infer_both_ways(&actual, rules);
+	if (!decoder)
+		return false;
+	if (decoder->follows_address_call)
+		actual.is_interrupted |=
+			decoder->follows_address_call(&point->code, point->position);
+	return infer_both_ways(&actual, rules);
 }
 
 bool infer_follows_call(const struct frame_point *point)
 {
-	const struct operation_decoder *decoder = decoder_of(object_arch(point->object));
+	const struct operation_decoder *decoder = decoder_of(point);
 
 	/* What cannot be read cannot be refuted. */
 	return !decoder || !object_bytes_at(point->object, frame_point_address(point)).size ||
-	       decoder->follows_call(point->object, point->position);
+	       decoder->follows_call(&point->code, point->position);
 }
 
 bool infer_has_called(const struct frame_point *point)
@@ -318,12 +294,11 @@ bool infer_is_start_up(const struct frame_point *point)
 	uint64_t start = position.address;
 	struct operation operation;
 
-	if (!entry || !decoder_of(arch) || !is_ever_started(point->object) ||
+	if (!entry || !decoder_of(point) || !is_ever_started(point->object) ||
 	    frame_point_address(point) < start)
 		return false;
 	/* It runs straight on to a jump, a trap, or a call of abort() after the real call. */
-	for (unsigned i = 0; i < START_UP_LIMIT && decode(point->object, &position, &operation);
-	     i++) {
+	for (unsigned i = 0; i < START_UP_LIMIT && decode(point, &position, &operation); i++) {
 		enum flow flow = operation.instruction.flow;
 
 		if (operation.instruction.is_conditional || operation.condition != CONDITION_ALWAYS)

@@ -10,13 +10,14 @@
  */
 #pragma once
 
+#include "arch/operation.h"
+#include "arch/rules.h"
 #include "object/object.h"
-#include "unwind/operation.h"
-#include "unwind/rules.h"
 
 /* Where a frame stands in a file's code. */
 struct frame_point {
 	struct object *object;
+	struct code_view code;	       /* the object's */
 	struct code_position position; /* of the next instruction that the frame will run */
 	bool is_interrupted;	       /* else it is waiting for a call to return */
 	struct range function;	       /* empty if unknown */
@@ -34,7 +35,7 @@ bool infer_rules(const struct frame_point *point, struct frame_rules *rules);
 /* Whether the point, which is not interrupted, can be a return address. */
 bool infer_follows_call(const struct frame_point *point);
 
-/* Whether a call stands between the function's start and the point. For both ARMs. */
+/* Whether a call stands between the function's start and the point. */
 bool infer_has_called(const struct frame_point *point);
 
 /* Whether the point is in the few instructions that the kernel starts a program with. */

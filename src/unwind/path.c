@@ -22,13 +22,13 @@ void path_start(struct path *path, struct code_position position)
 	*path = (struct path){ .position = position,
 			       .assumed_condition = CONDITION_ALWAYS,
 			       .highest_call = INT64_MIN };
-	for (unsigned number = 0; number < PATH_REGISTER_COUNT; number++)
+	for (unsigned number = 0; number < MOVE_REGISTER_COUNT; number++)
 		path->registers[number] = initial(number);
 }
 
 static struct symbolic register_plus(const struct path *path, unsigned number, int32_t offset)
 {
-	struct symbolic value = number < PATH_REGISTER_COUNT ? path->registers[number] : unknown;
+	struct symbolic value = number < MOVE_REGISTER_COUNT ? path->registers[number] : unknown;
 
 	if (offset != 0 && (value.kind != RULE_VALUE ||
 			    __builtin_add_overflow(value.offset, offset, &value.offset)))
@@ -75,7 +75,7 @@ static void store(struct path *path, const struct arch *arch, struct symbolic ad
 
 static void forget(struct path *path, uint64_t registers)
 {
-	for (unsigned number = 0; number < PATH_REGISTER_COUNT; number++)
+	for (unsigned number = 0; number < MOVE_REGISTER_COUNT; number++)
 		if (registers & register_bit(number))
 			path->registers[number] = unknown;
 }
@@ -143,7 +143,7 @@ bool path_rules_at_start(const struct path *path, const struct arch *arch, uint6
 		return false;
 	*rules = (struct frame_rules){ .cfa = rule_of(stack),
 				       .return_column = arch->return_address };
-	for (unsigned number = 0; number < PATH_REGISTER_COUNT; number++)
+	for (unsigned number = 0; number < MOVE_REGISTER_COUNT; number++)
 		if ((preserved & register_bit(number)) &&
 		    !is_initial(path->registers[number], number))
 			rules->registers[number] = rule_of(path->registers[number]);
@@ -174,11 +174,8 @@ static struct rule find_initial(const struct path *path, const struct arch *arch
  */
 static bool find_frame_base(const struct path *path, const struct arch *arch, unsigned *base)
 {
-	enum {
-		THUMB_FRAME_POINTER = 7
-	};
-	unsigned frame_pointer =
-		path->position.is_thumb ? THUMB_FRAME_POINTER : arch->frame_pointer;
+	unsigned frame_pointer = path->position.is_thumb ? arch->frames.decoder->thumb_frame_pointer
+							 : arch->frame_pointer;
 	struct symbolic pointer = path->registers[frame_pointer];
 	struct symbolic stack = path->registers[arch->stack_pointer];
 	bool points_to_record = is_initial(load(path, arch, pointer), frame_pointer);
@@ -201,7 +198,7 @@ bool path_rules_at_end(const struct path *path, const struct arch *arch, uint64_
 		.cfa = rule_value(base, arch->call_pushes - (int64_t)path->registers[base].offset),
 		.return_column = arch->return_address,
 	};
-	for (unsigned number = 0; number < PATH_REGISTER_COUNT; number++)
+	for (unsigned number = 0; number < MOVE_REGISTER_COUNT; number++)
 		if (preserved & register_bit(number))
 			rules->registers[number] = find_initial(path, arch, number);
 	*target = arch->call_pushes ? rule_saved(RULE_BASE_CFA, -(int64_t)arch->call_pushes)

@@ -1,12 +1,11 @@
 /* The registers and the stack along a path through code, in terms of the registers at its start. */
 #pragma once
 
-#include "unwind/operation.h"
-#include "unwind/rules.h"
+#include "arch/operation.h"
+#include "arch/rules.h"
 
 enum {
-	PATH_REGISTER_COUNT = 33, /* arm64 has the most */
-	PATH_SLOT_LIMIT = 32,	  /* a prologue saves first, and spills later */
+	PATH_SLOT_LIMIT = 32, /* a prologue saves first, and spills later */
 };
 
 /* As a rule, but small: its kind is RULE_VALUE, RULE_SAVED or RULE_UNDEFINED. */
@@ -25,7 +24,7 @@ struct path {
 	unsigned assumed_condition; /* how the last conditional instruction went */
 	unsigned call_count;
 	int64_t highest_call; /* of the stack pointer at calls, as a slot's offset */
-	struct symbolic registers[PATH_REGISTER_COUNT];
+	struct symbolic registers[MOVE_REGISTER_COUNT];
 	struct stack_slot slots[PATH_SLOT_LIMIT];
 	size_t slot_count;
 };

@@ -231,12 +231,10 @@ static bool restore_registers(struct walk *walk, const struct frame_step *step, 
 /* The system call has given 0, and its second argument asked for a stack of the thread's own. */
 static bool is_new_thread(const struct walk *walk)
 {
-	enum {
-		RSI = 4
-	};
+	const struct arch_frames *frames = &walk->arch->frames;
 
-	return walk->registers[0] == 0 &&
-	       walk->registers[walk->arch == &arch_x86_64 ? RSI : 1] != 0;
+	return walk->registers[frames->clone_result] == 0 &&
+	       walk->registers[frames->clone_stack] != 0;
 }
 
 bool walk_step(struct walk *walk, const struct frame_step *step, uint64_t load_bias,

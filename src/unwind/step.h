@@ -1,10 +1,10 @@
 /* One step up a stack: rules in the compact form that is cached by address, and their use. */
 #pragma once
 
+#include "arch/rules.h"
 #include "base/table.h"
 #include "event/stack.h"
 #include "ir/expr.h"
-#include "unwind/rules.h"
 
 enum frame_step_kind {
 	UNWIND_RULES,

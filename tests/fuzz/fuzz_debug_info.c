@@ -28,7 +28,7 @@ static struct error *compile(struct module *module, const char *probe)
 		.sites = { .limit = 100 },
 		.values = { .string_limit = 32, .array_limit = 4 },
 	};
-	struct bpf_environment environment = { .kernel = &arch_x86_64,
+	struct bpf_environment environment = { .kernel = arch_from_name("x86_64"),
 					       .find_member = find_no_member,
 					       .ring_size = 1 << 20 };
 	struct one_module only = { .finder = { .find = find }, .modules = { &module, 1, 1 } };

@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size == 0)
 		return 0;
 	machine.at_entry = &machine;
-	environment.arch = data[0] % 2 ? &arch_i386 : &arch_x86_64;
+	environment.arch = arch_from_name(data[0] % 2 ? "i386" : "x86_64");
 	place = dwarf_expression_place(&environment, (struct bytes){ data + 1, size - 1 });
 	place = place_part(&builder, place, data[0] / 2, UINT64_MAX);
 	expr_interpret(place_read(&builder, place, 64, false), &machine);

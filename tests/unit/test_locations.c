@@ -39,7 +39,7 @@ static int set_up(void **state)
 	bench->machine.read_register = read_register;
 	bench->builder.arena = &bench->arena;
 	bench->environment = (struct dwarf_environment){ .builder = &bench->builder,
-							 .arch = &arch_x86_64,
+							 .arch = arch_from_name("x86_64"),
 							 .reference_size = 4,
 							 .base_type = base_type };
 	bench->random = 1;
@@ -92,7 +92,7 @@ TEST(arithmetic_wraps_at_the_targets_width)
 {
 	struct bench *bench = *state;
 
-	bench->environment.arch = &arch_i386;
+	bench->environment.arch = arch_from_name("i386");
 	bench->registers[0] = 0xfffffff9;
 	expect(bench, 1, 32, CODE(DW_OP_breg0, 10, DW_OP_lit1, DW_OP_shr, DW_OP_stack_value));
 	expect(bench, 0xfffffffd, 32,

@@ -22,7 +22,6 @@ enum {
 	RING_SIZE_USUAL = 8 << 20, /* outlasts the reading of symbols at the first samples */
 	RING_SIZE_LIMIT = 32 << 20,
 	RINGS_SIZE_LIMIT = 256 << 20,
-	PERF_INDEX_NONE = 63,
 };
 
 static const struct schema sample_schema = { .kind = SCHEMA_SAMPLE, .name = "cpu-clock" };

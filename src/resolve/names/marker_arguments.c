@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "arch/assembler.h"
 #include "base/memory.h"
 #include "ir/dwarf_expression.h"
 
@@ -100,40 +101,36 @@ static const struct expr *parse_sum(struct parser *parser)
 	return sum;
 }
 
-static const struct expr *register_named(struct parser *parser, const char *name)
+/* NULL, with nothing taken, unless a register's name comes next. The argument's size cuts it. */
+static const struct expr *take_register(struct parser *parser)
 {
-	const struct arch_register *found = arch_register_by_name(parser->arch, name);
+	const char *start = parser->next;
+	struct register_part part =
+		parser->arch->assembler->find_register(parser->arch, take_word(parser));
 
-	return found ? expr_register(parser->builder, found->number) : NULL;
-}
-
-/* Any part of a register: %rax, %eax, %ax, %al, %ah, %sil, %r8d. The argument's size cuts it. */
-static const struct expr *parse_x86_register(struct parser *parser)
-{
-	char *name = take_word(parser);
-	size_t length = strlen(name);
-	bool is_high = length == 2 && name[1] == 'h';
-	const struct expr *value;
-
-	if (strstr(name, "mm") || string_starts_with(name, "st"))
+	if (part.is_vector)
 		return fail(parser, IN_VECTOR_REGISTER);
-	if (length == 2 && (is_high || name[1] == 'l'))
-		name[1] = 'x';
-	else if (length > 2 && strchr(isdigit((uint8_t)name[1]) ? "dwb" : "l", name[length - 1]))
-		name[length - 1] = '\0';
-	value = register_named(parser, name + (name[0] == 'e'));
-	return value ? expr_binary_constant(parser->builder, EXPR_SHIFT_RIGHT_UNSIGNED, value,
-					    is_high ? 8 : 0)
-		     : fail_syntax(parser);
+	if (part.is_zero)
+		return expr_constant(parser->builder, 0);
+	if (part.general)
+		return expr_binary_constant(parser->builder, EXPR_SHIFT_RIGHT_UNSIGNED,
+					    expr_register(parser->builder, part.general->number),
+					    part.shift);
+	parser->next = start;
+	return NULL;
 }
 
-/* %REGISTER, $CONSTANT or DISPLACEMENT(%BASE,%INDEX,SCALE). */
-static const struct expr *parse_x86(struct parser *parser, bool *is_address)
+static const struct expr *parse_register(struct parser *parser)
+{
+	return take_register(parser) ?: fail_syntax(parser);
+}
+
+static const struct expr *parse_with_parentheses(struct parser *parser, bool *is_address)
 {
 	const struct expr *address, *index;
 
 	if (take(parser, "%"))
-		return parse_x86_register(parser);
+		return parse_register(parser);
 	if (take(parser, "$"))
 		return parse_sum(parser);
 	*is_address = true;
@@ -143,9 +140,9 @@ static const struct expr *parse_x86(struct parser *parser, bool *is_address)
 	if (take(parser, "%rip")) /* which the assembler would have subtracted */
 		address = parser->has_address ? address : fail_syntax(parser);
 	else if (take(parser, "%"))
-		address = add(parser, parse_x86_register(parser), address);
+		address = add(parser, parse_register(parser), address);
 	if (take(parser, ",")) {
-		index = take(parser, "%") ? parse_x86_register(parser) : fail_syntax(parser);
+		index = take(parser, "%") ? parse_register(parser) : fail_syntax(parser);
 		if (take(parser, ","))
 			index = expr_binary(parser->builder, EXPR_MULTIPLY, index,
 					    parse_sum(parser));
@@ -155,39 +152,23 @@ static const struct expr *parse_x86(struct parser *parser, bool *is_address)
 }
 
 /* A register, a constant, or a symbol's place in its page. */
-static const struct expr *parse_arm64_value(struct parser *parser)
+static const struct expr *parse_bare_value(struct parser *parser)
 {
-	const char *start;
-	const struct expr *value;
-	char *name;
-
 	take(parser, "#");
 	if (take(parser, ":lo12:"))
 		return expr_extend(parser->builder, parse_sum(parser), PAGE_OFFSET_BITS, false);
-	start = parser->next;
-	name = take_word(parser);
-	if (name[0] && strchr("bhsdqv", name[0]) && isdigit((uint8_t)name[1]))
-		return fail(parser, IN_VECTOR_REGISTER);
-	if (name[0] == 'w')
-		name[0] = 'x';
-	value = strcmp(name, "xzr") == 0 ? expr_constant(parser->builder, 0)
-					 : register_named(parser, name);
-	if (value)
-		return value;
-	parser->next = start;
-	return parse_sum(parser);
+	return take_register(parser) ?: parse_sum(parser);
 }
 
-/* A value, or [BASE, OFFSET, EXTENSION SHIFT]. */
-static const struct expr *parse_arm64(struct parser *parser, bool *is_address)
+static const struct expr *parse_with_brackets(struct parser *parser, bool *is_address)
 {
 	const struct expr *address, *offset;
 
 	*is_address = take(parser, "[");
-	address = parse_arm64_value(parser);
+	address = parse_bare_value(parser);
 	if (!*is_address)
 		return address;
-	offset = take(parser, ",") ? parse_arm64_value(parser) : expr_constant(parser->builder, 0);
+	offset = take(parser, ",") ? parse_bare_value(parser) : expr_constant(parser->builder, 0);
 	if (take(parser, ",")) {
 		bool is_signed = take(parser, "sxtw");
 
@@ -197,7 +178,7 @@ static const struct expr *parse_arm64(struct parser *parser, bool *is_address)
 			return fail_syntax(parser);
 		if (*parser->next != ']')
 			offset = expr_binary(parser->builder, EXPR_SHIFT_LEFT, offset,
-					     parse_arm64_value(parser));
+					     parse_bare_value(parser));
 	}
 	return take(parser, "]") ? add(parser, address, offset) : fail_syntax(parser);
 }
@@ -223,12 +204,18 @@ static const struct type *parse_type(struct parser *parser)
 
 static struct variable parse_argument(struct parser *parser)
 {
+	static const struct expr *(*const by_grammar[])(struct parser *, bool *) = {
+		[GRAMMAR_PARENTHESES] = parse_with_parentheses,
+		[GRAMMAR_BRACKETS] = parse_with_brackets,
+	};
 	struct expr_builder *builder = parser->builder;
 	const struct type *type = parse_type(parser);
 	unsigned word = parser->arch->address_size;
 	bool is_address = false;
-	const struct expr *value = parser->arch == &arch_arm64 ? parse_arm64(parser, &is_address)
-							       : parse_x86(parser, &is_address);
+	const struct expr *value =
+		parser->arch->assembler
+			? by_grammar[parser->arch->assembler->grammar](parser, &is_address)
+			: fail_syntax(parser);
 
 	if (is_address)
 		value = expr_load(builder, SPACE_USER, address_wrap(builder, value, word),

@@ -2,7 +2,6 @@
 #include "resolve/plans/planner.h"
 
 #include "object/slots.h"
-#include "object/stubs.h"
 
 /* How many functions one call is followed into. A jump to any more is reported where it is. */
 enum {
@@ -86,23 +85,12 @@ static const struct symbol *find_import(struct module **module, const char *name
 	return NULL;
 }
 
-/* The slot that a jump goes through, itself or by way of the PLT; NULL if there is none. */
-static const struct slot *slot_of_jump(struct object *object, const struct transfer *jump)
-{
-	const struct expr *destination = jump->destination;
-	uint64_t address = jump->target ? stub_slot_at(object, jump->target) : 0;
-
-	if (!address && destination && destination->kind == EXPR_LOAD &&
-	    destination->operands[0]->kind == EXPR_ADDRESS)
-		address = destination->operands[0]->constant;
-	return address ? object_slot_at(object, address) : NULL;
-}
-
 /* Every place where a jump can land: one, or an IFUNC's choices. None if that cannot be known. */
 static struct sites landings(struct arena *arena, struct module *module,
 			     const struct transfer *jump)
 {
-	const struct slot *slot = slot_of_jump(module_object(module), jump);
+	const struct slot *slot =
+		jump->slot ? object_slot_at(module_object(module), jump->slot) : NULL;
 	const struct symbol *symbol = slot && slot->name ? find_import(&module, slot->name) : NULL;
 	struct sites sites = { 0 };
 

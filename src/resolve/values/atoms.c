@@ -190,14 +190,14 @@ struct error *atom_register(struct lowering *lowering, const struct syntax *synt
 {
 	const struct arch *arch = lowering->arch;
 	const struct arch_register *found = arch_register_by_name(arch, syntax->name);
+	const struct arch_register *half =
+		arch->has_compat_names ? arch_register_by_name(arch->compat, syntax->name) : NULL;
 	struct suggestions suggestions = { .wanted = syntax->name };
 	unsigned size = arch->address_size;
 
-	/* The low halves of x86-64's registers have i386's names. */
-	if (!found && arch == &arch_x86_64 && arch_register_by_name(&arch_i386, syntax->name)) {
-		found = arch_register_by_name(
-			arch, arch_register_by_name(&arch_i386, syntax->name)->tracefs_name);
-		size = 4;
+	if (!found && half) {
+		found = arch_register_by_name(arch, half->tracefs_name);
+		size = arch->compat->address_size;
 	}
 	if (found) {
 		*result = operand_untyped(

@@ -19,7 +19,8 @@ struct move {
 };
 
 enum {
-	MOVE_LIMIT = 17, /* ARM loads sixteen registers at once, and updates the base */
+	MOVE_LIMIT = 17,	  /* ARM loads sixteen registers at once, and updates the base */
+	MOVE_REGISTER_COUNT = 33, /* a move names only registers below this */
 	CONDITION_ALWAYS = 14,
 };
 
@@ -41,19 +42,42 @@ struct code_position {
 	uint8_t if_then; /* Thumb's ITSTATE */
 };
 
-struct object;
+/* A file's contents by link-time address, since a decoder may look around an instruction. */
+struct code_view {
+	const struct arch *arch;
+	bool big_endian; /* of its data */
+	const void *file;
+	struct bytes (*read)(const void *file, uint64_t address);
+};
+
+/* To the end of the segment; empty if there is none. */
+static inline struct bytes code_view_at(const struct code_view *code, uint64_t address)
+{
+	return code->read(code->file, address);
+}
 
 struct operation_decoder {
 	/* False where there is no instruction. Otherwise `position` passes over it. */
-	bool (*decode)(const struct object *object, struct code_position *position,
+	bool (*decode)(const struct code_view *code, struct code_position *position,
 		       struct operation *operation);
 	/* Whether a call ends just before `position`. */
-	bool (*follows_call)(const struct object *object, struct code_position position);
+	bool (*follows_call)(const struct code_view *code, struct code_position position);
 	uint64_t preserved; /* the registers that a call keeps, the stack pointer aside */
-};
 
-extern const struct operation_decoder operations_x86_64, operations_i386, operations_arm64,
-	operations_arm;
+	/* The rest is optional. */
+
+	/* Whether that call only gives the code its own address, and is decoded as no call. */
+	bool (*follows_address_call)(const struct code_view *code, struct code_position position);
+	/*
+	 * Moves `position` back to the nearest instruction that saves the link register, if one is
+	 * near. With `may_be_there`, the instruction at `position` itself counts.
+	 */
+	bool (*find_prologue)(const struct code_view *code, struct code_position *position,
+			      bool may_be_there);
+	/* A sample holds no status register, and a stripped file no mapping symbols. */
+	bool (*looks_like_thumb)(const struct code_view *code, uint64_t address);
+	unsigned thumb_frame_pointer;
+};
 
 static inline void operation_add(struct operation *operation, enum move_kind kind, unsigned number,
 				 unsigned base, int64_t offset)

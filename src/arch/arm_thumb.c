@@ -1,7 +1,6 @@
 /* What Thumb instructions do to the general registers, by their classes in the manual. */
+#include "arch/arm.h"
 #include "base/cursor.h"
-#include "object/object.h"
-#include "unwind/operation_arm.h"
 
 enum {
 	FIRST_WIDE_HALF = 0xe800,
@@ -278,10 +277,10 @@ static uint8_t next_if_then(uint8_t state)
 	return state & 7 ? (state & 0xe0) | (state << 1 & 0x1f) : 0;
 }
 
-bool thumb_decode(const struct object *object, struct code_position *position,
+bool thumb_decode(const struct code_view *code, struct code_position *position,
 		  struct operation *operation)
 {
-	struct cursor cursor = cursor_over(object_bytes_at(object, position->address), false);
+	struct cursor cursor = cursor_over(code_view_at(code, position->address), false);
 	uint32_t half = cursor_u16(&cursor);
 
 	if (position->if_then)

@@ -1,8 +1,7 @@
 /* What A32 instructions do to the general registers, by their classes in the manual. */
-#include "unwind/operation_arm.h"
+#include "arch/arm.h"
 
 #include "base/cursor.h"
-#include "object/object.h"
 
 enum {
 	WORD_SIZE = 4,
@@ -201,7 +200,7 @@ static void read_conditional(uint32_t word, struct operation *operation)
 		arm_read_coprocessor(word, operation);
 }
 
-static bool decode(const struct object *object, struct code_position *position,
+static bool decode(const struct code_view *code, struct code_position *position,
 		   struct operation *operation)
 {
 	struct cursor cursor;
@@ -209,8 +208,8 @@ static bool decode(const struct object *object, struct code_position *position,
 
 	operation->instruction.address = position->address;
 	if (position->is_thumb)
-		return thumb_decode(object, position, operation);
-	cursor = cursor_over(object_bytes_at(object, position->address), false);
+		return thumb_decode(code, position, operation);
+	cursor = cursor_over(code_view_at(code, position->address), false);
 	word = cursor_u32(&cursor);
 	if (cursor.failed || position->address % WORD_SIZE)
 		return false;
@@ -228,39 +227,39 @@ static bool decode(const struct object *object, struct code_position *position,
 }
 
 /* The instruction of `size` bytes that ends at `position`, if there is one. */
-static bool decode_before(const struct object *object, struct code_position position, unsigned size,
-			  struct operation *operation)
+static bool decode_before(const struct code_view *code, struct code_position position,
+			  unsigned size, struct operation *operation)
 {
 	*operation = (struct operation){ .condition = CONDITION_ALWAYS };
 	position.address -= size;
-	return decode(object, &position, operation) && operation->instruction.size == size;
+	return decode(code, &position, operation) && operation->instruction.size == size;
 }
 
-static bool follows_call(const struct object *object, struct code_position position)
+static bool follows_call(const struct code_view *code, struct code_position position)
 {
 	struct operation operation;
 
 	for (unsigned size = 2; size <= WORD_SIZE; size += 2)
-		if (decode_before(object, position, size, &operation) &&
+		if (decode_before(code, position, size, &operation) &&
 		    operation.instruction.flow == FLOW_CALL)
 			return true;
 	return false;
 }
 
-static unsigned top_byte(const struct object *object, uint64_t address)
+static unsigned top_byte(const struct code_view *code, uint64_t address)
 {
-	struct cursor cursor = cursor_over(object_bytes_at(object, address), false);
+	struct cursor cursor = cursor_over(code_view_at(code, address), false);
 
 	return cursor_u32(&cursor) >> 24;
 }
 
 /* Of the instructions that always run, branches and multiple loads look like Thumb's too. */
-static unsigned count_typical_words(const struct object *object, uint64_t start)
+static unsigned count_typical_words(const struct code_view *code, uint64_t start)
 {
 	unsigned count = 0;
 
 	for (uint64_t i = 0; i < SAMPLED_WORDS; i++) {
-		unsigned top = top_byte(object, start + i * WORD_SIZE);
+		unsigned top = top_byte(code, start + i * WORD_SIZE);
 
 		count += top >= 0xe0 && top <= 0xe5;
 	}
@@ -268,12 +267,11 @@ static unsigned count_typical_words(const struct object *object, uint64_t start)
 }
 
 /* Two A32 words in three are typical, and one Thumb word in thirty. Data may lie on either side. */
-bool arm_looks_like_thumb(const struct object *object, uint64_t address)
+static bool looks_like_thumb(const struct code_view *code, uint64_t address)
 {
-	unsigned before =
-		count_typical_words(object, address - (uint64_t)SAMPLED_WORDS * WORD_SIZE);
-	unsigned after = count_typical_words(object, address);
-	bool always_runs = top_byte(object, address) >> 4 == CONDITION_ALWAYS;
+	unsigned before = count_typical_words(code, address - (uint64_t)SAMPLED_WORDS * WORD_SIZE);
+	unsigned after = count_typical_words(code, address);
+	bool always_runs = top_byte(code, address) >> 4 == CONDITION_ALWAYS;
 
 	if (address % WORD_SIZE)
 		return true;
@@ -299,13 +297,13 @@ static bool pushes_link_register(const struct operation *operation)
 }
 
 /* Steps back over one instruction, if it is of the wanted kind. */
-static bool step_back(const struct object *object, struct code_position *position,
+static bool step_back(const struct code_view *code, struct code_position *position,
 		      bool (*is_wanted)(const struct operation *))
 {
 	struct operation operation;
 
 	for (unsigned size = WORD_SIZE; size > 0; size -= 2) {
-		if (decode_before(object, *position, size, &operation) && is_wanted(&operation)) {
+		if (decode_before(code, *position, size, &operation) && is_wanted(&operation)) {
 			position->address -= size;
 			return true;
 		}
@@ -313,18 +311,18 @@ static bool step_back(const struct object *object, struct code_position *positio
 	return false;
 }
 
-bool arm_find_prologue(const struct object *object, struct code_position *position,
-		       bool may_be_there)
+static bool find_prologue(const struct code_view *code, struct code_position *position,
+			  bool may_be_there)
 {
 	struct operation operation = { .condition = CONDITION_ALWAYS };
 	struct code_position next = *position;
 
-	if (may_be_there && decode(object, &next, &operation) && pushes_link_register(&operation))
+	if (may_be_there && decode(code, &next, &operation) && pushes_link_register(&operation))
 		*position = next;
 	for (unsigned distance = 0; distance < PROLOGUE_REACH; distance += 2) {
-		if (step_back(object, position, pushes_link_register)) {
+		if (step_back(code, position, pushes_link_register)) {
 			/* A variadic function pushes its arguments first. */
-			step_back(object, position, moves_stack_down);
+			step_back(code, position, moves_stack_down);
 			return true;
 		}
 		position->address -= 2;
@@ -332,5 +330,11 @@ bool arm_find_prologue(const struct object *object, struct code_position *positi
 	return false;
 }
 
-/* r4 to r11. */
-const struct operation_decoder operations_arm = { decode, follows_call, 0xff0 };
+const struct operation_decoder arm_operations = {
+	.decode = decode,
+	.follows_call = follows_call,
+	.preserved = 0xff0, /* r4 to r11 */
+	.find_prologue = find_prologue,
+	.looks_like_thumb = looks_like_thumb,
+	.thumb_frame_pointer = 7,
+};

@@ -1,10 +1,7 @@
-/* The format is that of the Exception Handling ABI for the Arm Architecture. */
-#include "unwind/exidx.h"
-
-#include <elf.h>
-
+/* .ARM.exidx and .ARM.extab, as the Exception Handling ABI for the Arm Architecture has them. */
+#include "arch/arm.h"
+#include "arch/rules.h"
 #include "base/cursor.h"
-#include "unwind/operation_arm.h"
 
 enum {
 	ENTRY_SIZE = 8,
@@ -15,30 +12,34 @@ enum {
 
 #define COMPACT_MODEL UINT32_C(0x80000000)
 
-static uint32_t word_at(const struct object *object, uint64_t address)
+static struct cursor cursor_at(const struct code_view *code, uint64_t address)
 {
-	struct cursor cursor = object_cursor_at(object, address);
+	return cursor_over(code_view_at(code, address), code->big_endian);
+}
+
+static uint32_t word_at(const struct code_view *code, uint64_t address)
+{
+	struct cursor cursor = cursor_at(code, address);
 
 	return cursor_u32(&cursor);
 }
 
 /* Where the 31-bit relative pointer at an address leads. */
-static uint64_t follow_pointer(const struct object *object, uint64_t address)
+static uint64_t follow_pointer(const struct code_view *code, uint64_t address)
 {
-	return zero_extend(address + (uint64_t)sign_extend(word_at(object, address), 31), 32);
+	return zero_extend(address + (uint64_t)sign_extend(word_at(code, address), 31), 32);
 }
 
 /* The address of the word in which the function's description starts. */
-static bool find_description(const struct object *object, uint64_t address, uint64_t *description,
-			     bool *is_inline)
+static bool find_description(const struct code_view *code, struct range table, uint64_t address,
+			     uint64_t *description, bool *is_inline)
 {
-	const struct segment *table = object_segment(object, PT_ARM_EXIDX);
-	uint64_t low = 0, high = table ? table->file_size / ENTRY_SIZE : 0;
+	uint64_t low = 0, high = (table.end - table.start) / ENTRY_SIZE;
 	uint32_t word;
 
 	while (low < high) {
 		uint64_t middle = low + (high - low) / 2;
-		uint64_t start = follow_pointer(object, table->address + middle * ENTRY_SIZE);
+		uint64_t start = follow_pointer(code, table.start + middle * ENTRY_SIZE);
 
 		if ((start & ~UINT64_C(1)) <= address)
 			low = middle + 1;
@@ -47,11 +48,11 @@ static bool find_description(const struct object *object, uint64_t address, uint
 	}
 	if (low == 0)
 		return false;
-	*description = table->address + low * ENTRY_SIZE - 4;
-	word = word_at(object, *description);
+	*description = table.start + low * ENTRY_SIZE - 4;
+	word = word_at(code, *description);
 	*is_inline = word & COMPACT_MODEL;
 	if (!*is_inline)
-		*description = follow_pointer(object, *description);
+		*description = follow_pointer(code, *description);
 	return word != CANNOT_UNWIND;
 }
 
@@ -66,7 +67,8 @@ static void add_opcodes(struct opcodes *opcodes, uint32_t word, unsigned count)
 		opcodes->bytes[opcodes->count++] = (uint8_t)(word >> 8 * count);
 }
 
-static bool read_opcodes(const struct object *object, uint64_t address, struct opcodes *opcodes)
+static bool read_opcodes(const struct code_view *code, struct range table, uint64_t address,
+			 struct opcodes *opcodes)
 {
 	struct cursor cursor;
 	uint64_t description;
@@ -74,9 +76,9 @@ static bool read_opcodes(const struct object *object, uint64_t address, struct o
 	uint32_t word;
 	bool is_inline;
 
-	if (!find_description(object, address, &description, &is_inline))
+	if (!find_description(code, table, address, &description, &is_inline))
 		return false;
-	cursor = object_cursor_at(object, description);
+	cursor = cursor_at(code, description);
 	word = cursor_u32(&cursor);
 	opcodes->count = 0;
 	if (!(word & COMPACT_MODEL)) {
@@ -163,12 +165,13 @@ static bool run_opcode(struct cursor *cursor, uint8_t opcode, struct frame_rules
 	}
 }
 
-bool exidx_rules_at(const struct object *object, uint64_t address, struct frame_rules *rules)
+bool exidx_rules_at(const struct code_view *code, struct range table, uint64_t address,
+		    struct frame_rules *rules)
 {
 	struct opcodes opcodes;
 	struct cursor cursor;
 
-	if (object_arch(object) != &arch_arm || !read_opcodes(object, address, &opcodes))
+	if (!read_opcodes(code, table, address, &opcodes))
 		return false;
 	cursor = cursor_over((struct bytes){ opcodes.bytes, opcodes.count }, false);
 	*rules = (struct frame_rules){ .cfa = rule_value(ARM_SP, 0), .return_column = ARM_LR };

@@ -1,7 +1,6 @@
 /* The x86 instructions that build and take down frames. The shared decoder describes the others. */
+#include "arch/x86.h"
 #include "base/cursor.h"
-#include "object/object.h"
-#include "unwind/operation.h"
 
 enum {
 	REX_MASK = 0xf0,
@@ -37,11 +36,7 @@ struct operands {
 
 static unsigned register_number(const struct encoding *encoding, unsigned field, uint8_t rex_bit)
 {
-	static const uint8_t low_numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
-
-	if (encoding->rex & rex_bit)
-		return 8 + field;
-	return encoding->arch == &arch_x86_64 ? low_numbers[field] : field;
+	return x86_register_number(encoding->arch, field + (encoding->rex & rex_bit ? 8 : 0));
 }
 
 static struct operands read_operands(struct encoding *encoding)
@@ -159,14 +154,14 @@ static void read_moves(const struct arch *arch, struct bytes bytes, struct opera
 }
 
 /* 32-bit code learns its own address by calling the next instruction, or a two-line function. */
-static void read_call(const struct object *object, struct operation *operation)
+static void read_call(const struct code_view *code, struct operation *operation)
 {
 	struct instruction *call = &operation->instruction;
-	struct cursor callee = cursor_over(object_bytes_at(object, call->target), false);
+	struct cursor callee = cursor_over(code_view_at(code, call->target), false);
 	uint32_t start = cursor_u32(&callee);
 
 	operation->clobbers = 0;
-	if (object_arch(object) != &arch_i386 || !call->target)
+	if (code->arch != &arch_i386 || !call->target)
 		return;
 	if (call->target == instruction_end(call)) {
 		call->flow = FLOW_NEXT;
@@ -177,11 +172,11 @@ static void read_call(const struct object *object, struct operation *operation)
 	}
 }
 
-static bool decode(const struct object *object, struct code_position *position,
+static bool decode(const struct code_view *code, struct code_position *position,
 		   struct operation *operation)
 {
-	const struct arch *arch = object_arch(object);
-	struct bytes bytes = object_bytes_at(object, position->address);
+	const struct arch *arch = code->arch;
+	struct bytes bytes = code_view_at(code, position->address);
 
 	if (!bytes.size ||
 	    !arch->instructions->decode(bytes, position->address, &operation->instruction))
@@ -190,16 +185,16 @@ static bool decode(const struct object *object, struct code_position *position,
 	if (operation->instruction.flow == FLOW_RETURN)
 		pop(arch, operation, arch->program_counter, arch->stack_pointer);
 	else if (operation->instruction.flow == FLOW_CALL)
-		read_call(object, operation);
+		read_call(code, operation);
 	else
 		read_moves(arch, bytes, operation);
 	position->address += operation->instruction.size;
 	return true;
 }
 
-static bool is_call_of_size(const struct object *object, struct bytes bytes, size_t size)
+static bool is_call_of_size(const struct code_view *code, struct bytes bytes, size_t size)
 {
-	struct encoding encoding = { object_arch(object), cursor_over(bytes, false), 0 };
+	struct encoding encoding = { code->arch, cursor_over(bytes, false), 0 };
 	uint8_t opcode = cursor_u8(&encoding.cursor);
 
 	if (opcode == OPCODE_CALL)
@@ -208,14 +203,34 @@ static bool is_call_of_size(const struct object *object, struct bytes bytes, siz
 	       !encoding.cursor.failed && encoding.cursor.offset == size;
 }
 
-static bool follows_call(const struct object *object, struct code_position position)
+static bool follows_call(const struct code_view *code, struct code_position position)
 {
 	for (size_t size = 2; size <= LONGEST_CALL; size++)
-		if (is_call_of_size(object, object_bytes_at(object, position.address - size), size))
+		if (is_call_of_size(code, code_view_at(code, position.address - size), size))
 			return true;
 	return false;
 }
 
-/* rbx, rbp and r12 to r15; ebx, ebp, esi and edi. */
-const struct operation_decoder operations_x86_64 = { decode, follows_call, 0xf048 };
-const struct operation_decoder operations_i386 = { decode, follows_call, 0xe8 };
+static bool follows_address_call(const struct code_view *code, struct code_position position)
+{
+	struct operation operation = { 0 };
+	struct bytes call;
+
+	position.address -= DIRECT_CALL_SIZE;
+	call = code_view_at(code, position.address);
+	return call.size && call.data[0] == OPCODE_CALL && decode(code, &position, &operation) &&
+	       operation.instruction.flow == FLOW_NEXT;
+}
+
+const struct operation_decoder x86_64_operations = {
+	.decode = decode,
+	.follows_call = follows_call,
+	.preserved = 0xf048, /* rbx, rbp and r12 to r15 */
+};
+
+const struct operation_decoder i386_operations = {
+	.decode = decode,
+	.follows_call = follows_call,
+	.preserved = 0xe8, /* ebx, ebp, esi and edi */
+	.follows_address_call = follows_address_call,
+};

@@ -1,11 +1,8 @@
 /* What A64 instructions do to the general registers, by their classes in the manual. */
+#include "arch/arm64.h"
 #include "base/cursor.h"
-#include "object/object.h"
-#include "unwind/operation.h"
 
 enum {
-	INSTRUCTION_SIZE = 4,
-	STACK_OR_ZERO = 31, /* which of the two depends on the instruction */
 	WORD_SIZE = 8,
 };
 
@@ -97,7 +94,7 @@ static bool writes_general_register(uint32_t word)
 static void read_moves(struct bytes bytes, uint32_t word, struct operation *operation)
 {
 	unsigned result = bit_field(word, 0, 5), source = bit_field(word, 5, 5);
-	struct effects effects = instructions_arm64.describe(bytes, operation->instruction.address);
+	struct effects effects = arm64_instructions.describe(bytes, operation->instruction.address);
 
 	if ((word & 0xbf800000) == 0x91000000) { /* add and sub, with a constant */
 		int64_t constant = (int64_t)bit_field(word, 10, 12) << 12 * bit_field(word, 22, 1);
@@ -120,15 +117,15 @@ static void read_moves(struct bytes bytes, uint32_t word, struct operation *oper
 	}
 }
 
-static bool decode(const struct object *object, struct code_position *position,
+static bool decode(const struct code_view *code, struct code_position *position,
 		   struct operation *operation)
 {
-	struct bytes bytes = object_bytes_at(object, position->address);
+	struct bytes bytes = code_view_at(code, position->address);
 	struct cursor cursor = cursor_over(bytes, false);
 	uint32_t word = cursor_u32(&cursor);
 	unsigned source = bit_field(word, 5, 5);
 
-	if (!instructions_arm64.decode(bytes, position->address, &operation->instruction))
+	if (!arm64_instructions.decode(bytes, position->address, &operation->instruction))
 		return false;
 	if (operation->instruction.flow == FLOW_NEXT)
 		read_moves(bytes, word, operation);
@@ -141,14 +138,15 @@ static bool decode(const struct object *object, struct code_position *position,
 	return true;
 }
 
-static bool follows_call(const struct object *object, struct code_position position)
+static bool follows_call(const struct code_view *code, struct code_position position)
 {
 	uint64_t address = position.address - INSTRUCTION_SIZE;
 	struct instruction instruction;
 
-	return instructions_arm64.decode(object_bytes_at(object, address), address, &instruction) &&
+	return arm64_instructions.decode(code_view_at(code, address), address, &instruction) &&
 	       instruction.flow == FLOW_CALL;
 }
 
-/* x19 to x29. */
-const struct operation_decoder operations_arm64 = { decode, follows_call, 0x3ff80000 };
+const struct operation_decoder arm64_operations = {
+	.decode = decode, .follows_call = follows_call, .preserved = 0x3ff80000, /* x19 to x29 */
+};

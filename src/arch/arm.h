@@ -1,7 +1,7 @@
-/* What the decoders of ARM's two 32-bit instruction sets share. */
+/* What the files of 32-bit ARM share. */
 #pragma once
 
-#include "unwind/operation.h"
+#include "arch/operation.h"
 
 enum {
 	ARM_IP = 12,
@@ -9,6 +9,9 @@ enum {
 	ARM_LR = 14,
 	ARM_PC = 15,
 };
+
+extern const struct arch arch_arm;
+extern const struct operation_decoder arm_operations;
 
 /* How a load or a store finds its address. */
 struct arm_addressing {
@@ -28,18 +31,9 @@ void arm_transfer(struct operation *operation, bool is_load, const unsigned *num
 void arm_read_multiple(uint32_t word, struct operation *operation);
 void arm_read_coprocessor(uint32_t word, struct operation *operation);
 
-bool thumb_decode(const struct object *object, struct code_position *position,
+bool thumb_decode(const struct code_view *code, struct code_position *position,
 		  struct operation *operation);
 
-/*
- * Whether the code at an address is Thumb, from its looks: a sample holds no status register, and
- * a stripped file no mapping symbols.
- */
-bool arm_looks_like_thumb(const struct object *object, uint64_t address);
-
-/*
- * Moves `position` back to the nearest instruction that saves the link register, if one is near.
- * With `may_be_there`, the instruction at `position` itself counts.
- */
-bool arm_find_prologue(const struct object *object, struct code_position *position,
-		       bool may_be_there);
+/* False for a function that the tables say cannot be unwound. */
+bool exidx_rules_at(const struct code_view *code, struct range table, uint64_t address,
+		    struct frame_rules *rules);

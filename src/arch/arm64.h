@@ -1,0 +1,14 @@
+/* What the files of arm64 share. */
+#pragma once
+
+#include "arch/operation.h"
+
+enum {
+	INSTRUCTION_SIZE = 4,
+	STACK_OR_ZERO = 31, /* which of the two depends on the instruction */
+};
+
+extern const struct arch arch_arm64;
+extern const struct instruction_set arm64_instructions;
+extern const struct operation_decoder arm64_operations;
+extern const struct stub_format arm64_stubs;
