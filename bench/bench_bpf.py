@@ -14,7 +14,7 @@ PROGRAM = Path(__file__).with_name("dropping.bpf.c")
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         plain, emitting = Path(folder, "plain.o"), Path(folder, "emitting.o")
-        clang = ["clang", "-target", "bpf", "-O2", "-g", "-I", harness.ROOT / "include", "-c"]
+        clang = ["clang", "-target", "bpf", "-O2", "-g", f"-I{harness.ROOT}/include", "-c"]
         subprocess.run([*clang, PROGRAM, "-o", plain], check=True)
         subprocess.run([*clang, PROGRAM, "-DEMITS", "-o", emitting], check=True)
         with_if, *with_programs = microseconds_a_hit(

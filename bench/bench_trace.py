@@ -85,7 +85,7 @@ def aggregate_rows() -> Iterator[Row]:
 def perf_probe_to_first_event(folder: Path, command: Sequence[Any]) -> Cost:
     """The event is in a group of our own, on a private copy, and perf's cache starts empty."""
     event = f"dwarftap_bench_{os.getpid()}:divmod"
-    options = {
+    options: dict[str, Any] = {
         "runs": 1,
         "cwd": folder,
         "env": {**os.environ, "HOME": tempfile.mkdtemp(dir=folder)},

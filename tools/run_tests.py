@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 END_TO_END = Path(__file__).resolve().parents[1] / "tests" / "e2e"
 UNIT_TIMEOUT = 600
@@ -68,7 +69,7 @@ class Result(unittest.TestResult):
         self.passed += 1
 
 
-def guest_of(test: unittest.TestCase):
+def guest_of(test: unittest.TestCase) -> Any:
     return getattr(getattr(test, "machine", None), "guest", None)
 
 
@@ -97,7 +98,7 @@ def end_to_end_jobs(in_guests: bool, wanted: re.Pattern[str]) -> Jobs:
     groups: dict[str, list[unittest.TestCase]] = {}
     tests = list(flatten(loader.discover(str(END_TO_END))))
     if loader.errors:
-        sys.exit("\n".join(loader.errors))
+        sys.exit("\n".join(map(str, loader.errors)))
     for test in tests:
         guest = guest_of(test)
         if bool(guest) == in_guests and wanted.search(test.id()):
