@@ -1,4 +1,7 @@
 /* dwarftap convert --to-FORMAT PATH */
+#include <string.h>
+#include <unistd.h>
+
 #include "cli/reading.h"
 #include "output/format.h"
 
@@ -70,6 +73,8 @@ static struct error *run_convert(struct invocation *invocation, void *data)
 
 	if (!format || settings->choice.is_ambiguous)
 		return ask_for_one_format();
+	if (format->is_binary && strcmp(settings->choice.path, "-") == 0 && isatty(STDOUT_FILENO))
+		return error_usage("%s is not text: send it to a file or a pipe", format->name);
 	TRY(error_context(reading_open(&reading, &settings->reading, invocation, format->has_lines),
 			  "opening the recording"));
 	TRY(error_context(

@@ -8,6 +8,7 @@
 struct output_format {
 	const char *name; /* for messages */
 	bool has_lines;	  /* it shows the files and lines of frames */
+	bool is_binary;	  /* it would garble a terminal */
 
 	/*
 	 * One of these is set. The writer and the environment must outlive the sink, which reads

@@ -408,5 +408,6 @@ static struct sink *create(struct writer *output, const struct environment *envi
 const struct output_format output_pprof = {
 	.name = "pprof",
 	.has_lines = true,
+	.is_binary = true,
 	.create_in_file = create,
 };

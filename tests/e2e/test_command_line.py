@@ -7,22 +7,23 @@ import re
 import signal
 
 import harness
+from manual import commands
 
 ORDERS = "probe/orders.c"
 
 
-def commands():
-    listing = harness.dwarftap("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
-    return [line.split()[0] for line in listing.splitlines()]
-
-
-def on_a_terminal(*arguments, **variables):
-    """What a mistake prints there."""
+def on_a_terminal(*arguments, status=0, **variables):
+    """What it prints there."""
     ours, theirs = pty.openpty()
-    environment = {"TERM": "xterm", **variables}
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
     with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as screen:
-        harness.dwarftap(*arguments, status=2, stderr=screen, env=environment)
-        return terminal.read(4096).decode()
+        harness.dwarftap(*arguments, status=status, stdout=screen, stderr=screen, env=environment)
+        screen.write(b"THE END")
+        screen.flush()
+        printed = b""
+        while not printed.endswith(b"THE END"):
+            printed += terminal.read(4096)
+        return printed.decode()
 
 
 class Help(harness.TestCase):
@@ -78,8 +79,8 @@ class Messages(harness.TestCase):
         self.assertEqual(source[carets.index("^"):len(carets)], "oops")
 
     def test_colour_only_on_a_terminal_that_wants_it(self):
-        self.assertIn("\x1b[", on_a_terminal("trcae"))
-        self.assertNotIn("\x1b", on_a_terminal("trcae", NO_COLOR="1"))
+        self.assertIn("\x1b[", on_a_terminal("trcae", status=2))
+        self.assertNotIn("\x1b", on_a_terminal("trcae", status=2, NO_COLOR="1"))
         self.assertNotIn("\x1b", harness.dwarftap("\x1b[2J", status=2).stderr)
 
 
@@ -120,18 +121,43 @@ class Reach(harness.TestCase):
         self.assertIn("binary", {record["area"] for record in records})
 
 
-class Ends(harness.TestCase):
+class Streams(harness.TestCase):
+    def setUp(self):
+        """A use of each command that writes to standard output."""
+        harness.require_root()
+        program, recording = harness.build(ORDERS), self.scratch() / "perf.data"
+        harness.dwarftap("record", "-g", "-o", recording, "ship", "--", program)
+        self.binary = [["record", "-o", "-", "ship", "--", program],
+                       ["convert", "-i", recording, "--to-pprof", "-"],
+                       ["archive", "-i", recording, "-o", "-"]]
+        self.coloured = [["trace", "ship", "--", program], ["doctor"], ["help"],
+                         *([name, "-i", recording] for name in ("script", "report")),
+                         *([name, "-x", program, "ship"] for name in ("funcs", "lines", "vars"))]
+        self.uses = [*self.binary, *self.coloured, ["probe", "-x", program, "-D", "ship"]]
+        self.assertCountEqual([use[0] for use in self.uses], commands())
+
     def test_a_closed_reader_ends_quietly(self):
         reader, writer = os.pipe()
         os.close(reader)
         with open(writer, "wb") as pipe:
-            result = harness.dwarftap("funcs", "-x", harness.build(ORDERS), stdout=pipe,
-                                      status=-signal.SIGPIPE)
-        self.assertEqual(result.stderr, "")
+            for use in self.uses:
+                result = harness.dwarftap(*use, stdout=pipe, status=-signal.SIGPIPE)
+                self.assertEqual(result.stderr, "", use)
 
     def test_a_full_disk_is_an_error(self):
-        result = harness.dwarftap("funcs", "-x", harness.build(ORDERS), "-o", "/dev/full", status=1)
-        self.assertIn("No space left", result.stderr)
+        with open("/dev/full", "wb") as disk:
+            for use in self.uses:
+                self.assertIn("No space left", harness.dwarftap(*use, stdout=disk, status=1).stderr)
+
+    def test_colour_only_on_a_terminal_that_wants_it(self):
+        for use in self.coloured:
+            self.assertIn("\x1b[", on_a_terminal(*use), use)
+            self.assertNotIn("\x1b", on_a_terminal(*use, NO_COLOR="1"), use)
+            self.assertNotIn("\x1b", harness.dwarftap(*use).stdout, use)
+
+    def test_a_terminal_gets_only_text(self):
+        for use in self.binary:
+            self.assertRegex(on_a_terminal(*use, status=2), "not text|not for a terminal")
 
 
 class ProbeFiles(harness.TestCase):

@@ -11,9 +11,9 @@ import sys
 import debian
 import harness
 import machines
+import manual
 import session
 
-COMMANDS = "trace record script report convert archive funcs lines vars probe doctor".split()
 HANDLER = """
 #include <dwarftap.bpf.h>
 SEC("odd=tick n") int odd(void *ctx, int err, long n) { return !err && n % 2; }
@@ -54,7 +54,7 @@ class Installed(harness.TestCase):
             [("all", 0), ("all", 3), ("odd", 1), ("odd", 3)],
         )
         self.assertTrue((prefix / "include/dwarftap.bpf.h").exists())
-        for name in ["dwarftap", *(f"dwarftap-{command}" for command in COMMANDS)]:
+        for name in ["dwarftap", *(f"dwarftap-{command}" for command in manual.commands())]:
             page = subprocess.run(
                 ["man", "--warnings", "-M", prefix / "share/man", name],
                 capture_output=True,
@@ -89,14 +89,6 @@ class Static(harness.TestCase):
             binary, "trace", "-g", "triangle%return $retval if n == 5", "--", program, "recursion"
         )
         self.assertRegex(result.stdout, r"(?s)\$retval=15\n.*triangle.*main.*_start")
-
-
-class Help(harness.TestCase):
-    def test_each_command_starts_with_examples(self):
-        for command in COMMANDS:
-            printed = harness.dwarftap(command, "--help").stdout
-            self.assertRegex(printed, rf"\Adwarftap {command}: .*\n\nExamples:\n.*\n  dwarftap ")
-        self.assertRegex(harness.dwarftap("--version").stdout, r"\Adwarftap \d+\.\d+\.\d+\n\Z")
 
 
 class Completion(harness.TestCase):
