@@ -64,7 +64,12 @@ dwarftap = executable('dwarftap', cli_sources, dependencies: core, install: true
 shared = get_option('datadir')
 install_data('README.md', 'LICENSE', install_dir: shared / 'doc/dwarftap')
 install_subdir('docs', install_dir: shared / 'doc/dwarftap')
-install_subdir('examples', install_dir: shared / 'doc/dwarftap')
+install_subdir(
+  'examples',
+  install_dir: shared / 'doc/dwarftap',
+  exclude_files: 'server/server',
+  exclude_directories: 'server/plugins',
+)
 install_data(
   'completion/dwarftap.bash',
   rename: 'dwarftap',
