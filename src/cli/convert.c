@@ -2,59 +2,25 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/formats.h"
 #include "cli/reading.h"
-#include "output/format.h"
-
-struct choice {
-	const struct output_format *format;
-	const char *path;
-	bool is_ambiguous;
-};
 
 struct convert_settings {
 	struct reading_settings reading;
-	struct choice choice;
+	struct format_choice choice;
 };
-
-static struct error *parse_format(UNUSED struct arena *arena, const struct option *option,
-				  const char *text, void *value)
-{
-	struct choice *choice = value;
-
-	choice->is_ambiguous |= choice->format && choice->format != option->meaning;
-	choice->format = option->meaning;
-	choice->path = text;
-	return NULL;
-}
-
-#define FORMAT(format)                                                                             \
-	OPTION_STORE(parse_format, struct choice, struct convert_settings, choice),                \
-		.meaning = &(format)
-
-static const struct option format_rows[] = {
-	{ 0, "to-ctf", "DIR", FORMAT(output_ctf),
-	  .help = "A CTF 1.8 trace, for babeltrace2 and Trace Compass" },
-	{ 0, "to-perfetto", "FILE", FORMAT(output_perfetto),
-	  .help = "Trace Event JSON, for Perfetto; - is standard output" },
-	{ 0, "to-pprof", "FILE", FORMAT(output_pprof),
-	  .help = "A profile for pprof and the stores that take its format" },
-};
-static const struct option_group format_options = OPTION_GROUP("Formats", format_rows);
 
 static struct error *ask_for_one_format(void)
 {
 	AUTO_TEXT struct text names = { 0 };
 
-	for (size_t i = 0; i < ARRAY_LENGTH(format_rows); i++) {
-		if (i > 0)
-			text_add(&names, i + 1 < ARRAY_LENGTH(format_rows) ? ", " : " and ");
-		text_format(&names, "--%s", format_rows[i].name);
-	}
+	formats_list(&convert_formats, &names);
 	return error_usage("convert needs one of %s", text_string(&names));
 }
 
-static struct error *create_sink(const struct choice *choice, const struct environment *environment,
-				 struct writer **output, struct sink **sink)
+static struct error *create_sink(const struct format_choice *choice,
+				 const struct environment *environment, struct writer **output,
+				 struct sink **sink)
 {
 	if (choice->format->create_in_folder)
 		return choice->format->create_in_folder(choice->path, environment, sink);
@@ -105,7 +71,7 @@ const struct command command_convert = {
 		},
 	.options =
 		(const struct option_use[]){
-			{ &format_options, 0 },
+			{ &convert_formats, offsetof(struct convert_settings, choice) },
 			READING_OPTIONS(struct convert_settings, reading),
 			{ 0 },
 		},

@@ -4,6 +4,7 @@ cli_sources = files(
   'convert.c',
   'diagnostics.c',
   'doctor.c',
+  'formats.c',
   'funcs.c',
   'groups.c',
   'help.c',

@@ -1,6 +1,7 @@
 /* dwarftap report */
+#include "cli/formats.h"
 #include "cli/reading.h"
-#include "output/profile_text.h"
+#include "output/profile_table.h"
 
 enum {
 	ROWS_ON_TERMINAL = 40
@@ -9,17 +10,13 @@ enum {
 struct report_settings {
 	struct reading_settings reading;
 	struct output_settings output;
-	const char *event, *flame_graph;
-	bool folded;
+	struct format_choice choice;
+	const char *event;
 	unsigned order;
 	uint64_t top; /* UINT64_MAX to suit the output */
 };
 
 static const struct option report_rows[] = {
-	{ 0, "folded", NULL, OPTION_FLAG(struct report_settings, folded),
-	  .help = "Print each stack on a line, with its count of samples" },
-	{ 0, "flamegraph", "FILE", OPTION_STRING(struct report_settings, flame_graph),
-	  .help = "Write a flame graph, as one HTML page" },
 	{ 'e', "event", "NAME", OPTION_STRING(struct report_settings, event),
 	  .help = "Only this event of a recording that has several" },
 	{ 0, "sort", "self|total", OPTION_CHOICE(struct report_settings, order),
@@ -35,7 +32,7 @@ static void add_name(struct text *list, const char *name)
 	text_format(list, "%s%s", list->length ? ", " : "", name);
 }
 
-/* Folded stacks have no place for an event's name, so this says what they count. */
+/* A format of names alone has no place for an event's name, so this says what they count. */
 static void explain_counts(const struct profile *profile, bool is_chosen, struct notifier *notifier)
 {
 	AUTO_TEXT struct text counted = { 0 };
@@ -74,26 +71,9 @@ static struct error *check_events(const struct profile *profile,
 		return error_hint(
 			error_usage("there are no samples of the event '%s'", settings->event),
 			"the recording has %s", text_string(&names));
-	else if (settings->folded)
+	else if (profile->options.names_only)
 		explain_counts(profile, settings->event, notifier);
 	return NULL;
-}
-
-static struct error *write_flame_graph(const struct profile *profile, const struct reading *reading,
-				       struct writer *output)
-{
-	const struct environment *environment = replay_environment(reading->replay);
-	const char *facts[] = { environment->host_name, environment->machine,
-				environment->kernel_release };
-	AUTO_TEXT struct text subtitle = { 0 };
-	AUTO_TEXT struct text command = { 0 };
-
-	text_add_joined(&command, &environment->command_line, " ");
-	for (size_t i = 0; i < ARRAY_LENGTH(facts); i++)
-		if (facts[i] && *facts[i])
-			text_format(&subtitle, "%s · ", facts[i]);
-	text_add(&subtitle, command.length ? text_string(&command) : "flame graph");
-	return profile_write_flame_graph(profile, reading->name, text_string(&subtitle), output);
 }
 
 static struct error *write_table(const struct profile *profile,
@@ -109,31 +89,44 @@ static struct error *write_table(const struct profile *profile,
 	return profile_write_table(profile, &options, output);
 }
 
+static struct error *check_options(const struct report_settings *settings)
+{
+	const struct format_choice *choice = &settings->choice;
+	AUTO_TEXT struct text names = { 0 };
+
+	if (!choice->format)
+		return NULL;
+	formats_list(&report_formats, &names);
+	if (choice->is_ambiguous || settings->output.json)
+		return error_usage("choose one of --json, %s", text_string(&names));
+	if (settings->top != UINT64_MAX || settings->order != PROFILE_BY_SELF)
+		return error_usage(
+			"--top and --sort choose the rows of a table, and there is none");
+	if (choice->path && settings->output.path)
+		return error_usage("--%s names its own file, so -o has no use", choice->option);
+	return NULL;
+}
+
 static struct error *run_report(struct invocation *invocation, void *data)
 {
 	struct report_settings *settings = data;
-	struct profile_options options = { settings->event, .names_only = settings->folded };
+	const struct output_format *format = settings->choice.format;
+	struct profile_options options = { settings->event,
+					   .names_only = format && format->names_only };
 	CLEANUP(profile_free) struct profile profile = { 0 };
 	AUTO_READING struct reading reading = { 0 };
 	AUTO_WRITER struct writer *output = NULL;
 
-	if (settings->folded + settings->output.json + !!settings->flame_graph > 1)
-		return error_usage("choose one of --json, --folded and --flamegraph");
-	if ((settings->folded || settings->flame_graph) &&
-	    (settings->top != UINT64_MAX || settings->order != PROFILE_BY_SELF))
-		return error_usage(
-			"--top and --sort choose the rows of a table, and there is none");
-	if (settings->flame_graph && settings->output.path)
-		return error_usage("--flamegraph names its own file, so -o has no use");
-	settings->output.path = settings->flame_graph ?: settings->output.path;
+	TRY(check_options(settings));
+	settings->output.path = settings->choice.path ?: settings->output.path;
 	TRY(reading_open(&reading, &settings->reading, invocation, false));
 	TRY(output_open(&settings->output, WRITER_ATOMIC, &output));
 	TRY(reading_replay(&reading, profile_sink_create(&profile, &options)));
 	TRY(check_events(&profile, settings, invocation->notifier));
-	if (settings->flame_graph)
-		TRY(write_flame_graph(&profile, &reading, output));
-	else if (settings->folded)
-		TRY(profile_write_folded(&profile, output));
+	if (format)
+		TRY(format->write_report(&(struct report){ &profile, reading.name,
+							   replay_environment(reading.replay) },
+					 output));
 	else
 		TRY(write_table(&profile, settings, output));
 	TRY(writer_finish(output));
@@ -159,6 +152,7 @@ const struct command command_report = {
 	.options =
 		(const struct option_use[]){
 			{ &report_options, 0 },
+			{ &report_formats, offsetof(struct report_settings, choice) },
 			READING_OPTIONS(struct report_settings, reading),
 			{ &output_options, offsetof(struct report_settings, output) },
 			{ 0 },

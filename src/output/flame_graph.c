@@ -3,7 +3,8 @@
  * appears anywhere else in it, and its script shows names only as text.
  */
 #include "base/json.h"
-#include "output/profile_text.h"
+#include "output/format.h"
+#include "output/profile.h"
 
 #define PLACEHOLDER "@PROFILE@"
 
@@ -44,19 +45,36 @@ static struct error *write_nodes(const struct profile *profile, struct json *jso
 	return NULL;
 }
 
-struct error *profile_write_flame_graph(const struct profile *profile, const char *title,
-					const char *subtitle, struct writer *writer)
+static void add_subtitle(const struct environment *environment, struct json *json)
+{
+	const char *facts[] = { environment->host_name, environment->machine,
+				environment->kernel_release };
+	AUTO_TEXT struct text subtitle = { 0 };
+	AUTO_TEXT struct text command = { 0 };
+
+	text_add_joined(&command, &environment->command_line, " ");
+	for (size_t i = 0; i < ARRAY_LENGTH(facts); i++)
+		if (facts[i] && *facts[i])
+			text_format(&subtitle, "%s · ", facts[i]);
+	text_add(&subtitle, command.length ? text_string(&command) : "flame graph");
+	json_string(json, text_string(&subtitle));
+}
+
+static struct error *write_report(const struct report *report, struct writer *writer)
 {
 	const char *placeholder = strstr(flame_graph_html, PLACEHOLDER);
 	struct json json = { .text = &writer->buffer, .in_html = true };
 
 	text_add_bytes(json.text, flame_graph_html, (size_t)(placeholder - flame_graph_html));
 	json_open(&json, '{');
-	json_string(json_key(&json, "title"), title);
-	json_string(json_key(&json, "subtitle"), subtitle);
-	add_functions(profile, json_key(&json, "functions"));
-	TRY(write_nodes(profile, json_key(&json, "nodes"), writer));
+	json_string(json_key(&json, "title"), report->title);
+	add_subtitle(report->environment, json_key(&json, "subtitle"));
+	add_functions(report->profile, json_key(&json, "functions"));
+	TRY(write_nodes(report->profile, json_key(&json, "nodes"), writer));
 	json_close(&json, '}');
 	text_add(json.text, placeholder + strlen(PLACEHOLDER));
 	return NULL;
 }
+
+const struct output_format output_flame_graph = { .name = "flame graph",
+						  .write_report = write_report };

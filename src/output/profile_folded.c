@@ -1,6 +1,7 @@
-/* A profile as folded stacks. */
+/* Folded stacks: "comm;outermost;...;innermost SAMPLES". */
 #include "base/terminal.h"
-#include "output/profile_text.h"
+#include "output/format.h"
+#include "output/profile.h"
 
 /* Each function's name as it is printed, with a separator after it. */
 struct labels {
@@ -31,8 +32,10 @@ static void make_labels(const struct profile *profile, struct labels *labels)
 	}
 }
 
-struct error *profile_write_folded(const struct profile *profile, struct writer *writer)
+/* Other events are counted only if there are no samples. */
+static struct error *write_report(const struct report *report, struct writer *writer)
 {
+	const struct profile *profile = report->profile;
 	uint32_t tree = profile->sample_tree ?: profile->nodes.items[0].first_child;
 	struct profile_walk walk = { .root = tree, .node = tree };
 	CLEANUP(labels_free) struct labels labels = { 0 };
@@ -58,3 +61,9 @@ struct error *profile_write_folded(const struct profile *profile, struct writer 
 	}
 	return NULL;
 }
+
+const struct output_format output_folded = {
+	.name = "folded stacks",
+	.names_only = true,
+	.write_report = write_report,
+};

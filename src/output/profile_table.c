@@ -1,11 +1,12 @@
 /* A profile as a table of functions, in text or in JSON Lines. */
+#include "output/profile_table.h"
+
 #include "base/grid.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/path.h"
 #include "base/terminal.h"
 #include "base/units.h"
-#include "output/profile_text.h"
 
 struct row {
 	const struct profile_function *function;
