@@ -35,6 +35,7 @@ sources += files(
   'values/access.c',
   'values/arithmetic.c',
   'values/atoms.c',
+  'values/bit_vector.c',
   'values/builtins.c',
   'values/evaluate.c',
   'values/lower.c',

@@ -25,6 +25,7 @@ class Cxx(Language):
 
     def test_classes_and_library_types(self):
         long_name = "a name too long to be stored inline"
+        thirds = [number % 3 == 0 for number in range(200)]
         probes = {
             "app::Store::put": [{
                 "key": "key", "copy": "copied", "counter": 41, "mode": "Write", "size": 5,
@@ -41,6 +42,7 @@ class Cxx(Language):
                     "items": [{"name": "tea", "price": 3}, {"name": long_name, "price": 4}],
                     "unique": {"name": "unique", "price": 5}, "no_unique": None, "shared": 6,
                     "some": 7, "nothing": None, "word": "word", "pair": [8, 9], "zeros": "a\0b",
+                    "paid": [True, False, True], "unpaid": [],
                 },
                 "view": "viewed", 'view == "viewed"': 1, "view[1:3]": "ie",
                 "stock.numbers[2]": 30, "stock.numbers[1:9]": [20, 30], "stock.numbers.size": 3,
@@ -51,6 +53,14 @@ class Cxx(Language):
                 "stock.nothing ? 1 : 2": 2, 'stock.word == "word"': 1, "stock.pair[1]": 9,
                 'stock.zeros == "a"': 0, "list->next->next->value": 7,
             }],
+            "app::sift": [{
+                "thirds.size": 200, "thirds[60:70]": thirds[60:70], "thirds[190:250]": thirds[190:],
+                "thirds[60:70][3]": True, "thirds[index - 3:index]": thirds[index - 3:index],
+                "thirds[index]": thirds[index] if index < 200 else {
+                    "$unavailable": "the index is out of range"},
+                "thirds[0] + thirds[1] + thirds[198]": 2,
+                "*thirds": {"$unavailable": "its elements are bits, and have no address"},
+            } for index in (129, 130, 200)],
             "app::describe%return": [{"count": 3, "$retval": "xxx"}],
         }
         libcxx = ("clang++", "-stdlib=libc++", "-fstandalone-debug")

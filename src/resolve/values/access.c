@@ -203,8 +203,10 @@ struct error *access_slice(struct lowering *lowering, struct term array, struct 
 	sequence.count = count;
 	sequence.is_owner = false;
 	sequence.literal = NULL;
-	if (sequence.place->kind != PLACE_MEMORY && first->kind == EXPR_CONSTANT &&
-	    first->constant <= UINT32_MAX)
+	if (sequence.indexer)
+		sequence.first_index = expr_binary(builder, EXPR_ADD, sequence.first_index, first);
+	else if (sequence.place->kind != PLACE_MEMORY && first->kind == EXPR_CONSTANT &&
+		 first->constant <= UINT32_MAX)
 		sequence.place = place_part(builder, sequence.place,
 					    8 * first->constant * type_size(element), UINT64_MAX);
 	else

@@ -55,6 +55,8 @@ static struct error *evaluate_entry(struct lowering *lowering, const struct synt
 
 	TRY(evaluate(at_entry ? at_entry : lowering, syntax->operands[0], &term));
 	*result = term.operand;
+	if (at_entry != lowering)
+		result->indexer = NULL;
 	if (!at_entry)
 		result->place =
 			place_unavailable(builder, "an inlined copy has no entry of its own");

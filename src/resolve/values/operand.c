@@ -187,6 +187,10 @@ struct operand operand_element(struct lowering *lowering, const struct operand *
 		expr_binary_constant(builder, EXPR_MULTIPLY, index, type_size(element));
 	const struct place *place = first.place;
 
+	if (array->indexer)
+		return array->indexer->element(
+			lowering, array->indexer,
+			expr_binary(builder, EXPR_ADD, array->first_index, index));
 	if (place->kind == PLACE_MEMORY) {
 		offset = expr_binary(builder, EXPR_ADD, place_address(builder, place), offset);
 		place = place_memory(builder, place->space,

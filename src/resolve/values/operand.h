@@ -28,6 +28,12 @@ MUST_CHECK struct error *lowering_list_variables(struct lowering *lowering,
 						 const struct argument_spec *argument,
 						 struct variables *variables);
 
+/* Gives the elements of an array that does not keep them side by side, and so has no place. */
+struct indexer {
+	struct operand (*element)(struct lowering *lowering, const struct indexer *indexer,
+				  const struct expr *index);
+};
+
 struct operand {
 	const struct type *type;
 	const struct place *place;
@@ -36,6 +42,8 @@ struct operand {
 	const struct expr *present;   /* of an optional: 0 where it is empty */
 	const struct syntax *literal; /* of a string literal */
 	enum shape_style style;
+	const struct indexer *indexer;	/* NULL for most arrays */
+	const struct expr *first_index; /* what the indexer calls the first element */
 
 	bool is_untyped;    /* a register, a symbol or a fetch: a format says how much to read */
 	bool is_enumerator; /* C makes it an int, whatever its enum is */

@@ -6,10 +6,6 @@ enum {
 	NESTING_LIMIT = 8
 };
 
-/* Each gets the whole value, and the two members that its row names. */
-typedef bool presenter(struct lowering *lowering, struct operand *whole,
-		       const struct operand *first, const struct operand *second);
-
 static const struct type *first_argument(const struct operand *operand)
 {
 	const struct type_body *body = type_body(type_resolve(operand->type));
@@ -176,6 +172,8 @@ static const struct row {
 	{ LANGUAGE_CXX, "std::*basic_string<char,*", as_text, "_M_dataplus._M_p",
 	  "_M_string_length" },
 	{ LANGUAGE_CXX, "std::basic_string_view<char,*", as_text, "_M_str", "_M_len" },
+	{ LANGUAGE_CXX, "std::vector<bool,*", present_bit_vector, "_M_impl._M_start._M_p",
+	  "_M_impl._M_finish" },
 	{ LANGUAGE_CXX, "std::vector<*", as_range, "_M_impl._M_start", "_M_impl._M_finish" },
 	{ LANGUAGE_CXX, "std::span<*", as_sequence, "_M_ptr", "_M_extent._M_extent_value" },
 	{ LANGUAGE_CXX, "std::array<*", as_member, "_M_elems", "" },
@@ -188,6 +186,7 @@ static const struct row {
 	{ LANGUAGE_CXX, "std::__1::basic_string<char,*", as_short_or_long_text, "__r_.__value_.__s",
 	  "__r_.__value_.__l" },
 	{ LANGUAGE_CXX, "std::__1::basic_string_view<char,*", as_text, "__data", "__size" },
+	{ LANGUAGE_CXX, "std::__1::vector<bool,*", present_bit_vector, "__begin_", "__size_" },
 	{ LANGUAGE_CXX, "std::__1::vector<*", as_range, "__begin_", "__end_" },
 	{ LANGUAGE_CXX, "std::__1::array<*", as_member, "__elems_", "" },
 	{ LANGUAGE_CXX, "std::__1::unique_ptr<*", as_owner, "__ptr_", "" },

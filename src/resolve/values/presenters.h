@@ -11,3 +11,13 @@ bool present(struct lowering *lowering, struct operand *operand);
 
 /* The same for use in an expression: an optional becomes its value, unavailable where empty. */
 struct operand present_contents(struct lowering *lowering, struct operand operand);
+
+/*
+ * Rewrites `whole` from the two members that a row of the table in presenters.c names. False, with
+ * nothing changed, if they are not what it expects.
+ */
+typedef bool presenter(struct lowering *lowering, struct operand *whole,
+		       const struct operand *first, const struct operand *second);
+
+/* Those that have a file of their own. */
+presenter present_bit_vector;

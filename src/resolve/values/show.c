@@ -296,7 +296,7 @@ static const struct capture *show_value(struct show *show, struct operand operan
 	capture = show_presented(show, operand);
 	show->depth--;
 	/* One reason for the whole is clearer than the same one for each member. */
-	if (operand.place->kind == PLACE_UNAVAILABLE && !operand.present &&
+	if (operand.place->kind == PLACE_UNAVAILABLE && !operand.present && !operand.indexer &&
 	    capture->kind != CAPTURE_SCALAR)
 		return read_scalar(show, capture->shape, operand.place->expr);
 	return capture;
