@@ -59,8 +59,7 @@ lint: all
 	@tools/lint $(BUILD)
 
 install: all
-	meson configure --prefix $(PREFIX) $(BUILD)
-	meson install -C $(BUILD)
+	tools/install-into $(BUILD) "$(DESTDIR)$(PREFIX)"
 
 deb: all
 	@tools/install-packages package

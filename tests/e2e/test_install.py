@@ -28,6 +28,12 @@ def make(*arguments):
     )
 
 
+def times_in_the_build():
+    build = harness.DWARFTAP.parent
+    return {path: path.stat().st_mtime_ns
+            for path in [*build.glob("*"), *build.glob("meson-*/*")] if path.is_file()}
+
+
 class Installed(harness.TestCase):
     def check_tree(self, prefix):
         harness.require_root()
@@ -66,8 +72,11 @@ class Installed(harness.TestCase):
 
     def test_install_and_deb(self):
         staged, packed = self.scratch(), self.scratch()
-        make("install", "PREFIX=/opt/tap", f"DESTDIR={staged}")
-        self.check_tree(staged / "opt/tap")
+        make()
+        before = times_in_the_build()
+        make("install", "PREFIX=/opt/my tap", f"DESTDIR={staged}")
+        self.assertEqual(times_in_the_build(), before, "under sudo, these would become root's")
+        self.check_tree(staged / "opt/my tap")
 
         debian.run(harness.ROOT / "tools/make-deb", harness.DWARFTAP.parent, packed)
         (package,) = packed.glob("dwarftap_*.deb")
