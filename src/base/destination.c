@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 
@@ -127,4 +130,24 @@ struct error *destination_make_directory(const char *path, mode_t mode)
 		code = errno;
 	descriptor_close(&place.directory);
 	return code ? error_system(code, "cannot create the folder %s", path) : NULL;
+}
+
+bool destination_remove(const char *path, int flags)
+{
+	/* Each of these two cuts up its argument. */
+	AUTO_FREE char *for_folder = string_duplicate(path), *for_name = string_duplicate(path);
+	AUTO_FREE char *inside = string_format("%s/.", dirname(for_folder));
+	struct destination place;
+	bool is_removed;
+
+	if (!succeeded(destination_find(inside, &place)))
+		return false;
+	is_removed = unlinkat(place.directory, basename(for_name), flags) == 0;
+	descriptor_close(&place.directory);
+	return is_removed;
+}
+
+char *destination_unique_name(void)
+{
+	return string_format(".dwarftap-%d-%" PRIx64, getpid(), clock_read(CLOCK_REALTIME));
 }

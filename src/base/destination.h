@@ -20,3 +20,9 @@ MUST_CHECK struct error *destination_find(const char *path, struct destination *
 
 /* Makes a folder, unless there is one. */
 MUST_CHECK struct error *destination_make_directory(const char *path, mode_t mode);
+
+/* As unlinkat(). A link at the end of the path is itself removed. */
+bool destination_remove(const char *path, int flags);
+
+/* A name for a temporary file, for the caller to free. */
+char *destination_unique_name(void);

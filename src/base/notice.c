@@ -14,3 +14,11 @@ void notice(struct notifier *notifier, enum notice_kind kind, const char *format
 	va_end(arguments);
 	notifier->notify(notifier, kind, text_string(&message));
 }
+
+void notice_warn(struct notifier *notifier, struct error *error)
+{
+	if (error)
+		notice(notifier, NOTICE_WARNING, "%s%s%s", error->message, error->hint ? "; " : "",
+		       error->hint ?: "");
+	error_free(error);
+}

@@ -1,7 +1,7 @@
 /* How library code tells the user something that is not an error, without printing it. */
 #pragma once
 
-#include "base/common.h"
+#include "base/error.h"
 
 enum notice_kind {
 	NOTICE_WARNING,	 /* a result is incomplete, or may surprise */
@@ -16,3 +16,6 @@ struct notifier {
 /* Does nothing where `notifier` is NULL. */
 void notice(struct notifier *notifier, enum notice_kind kind, const char *format, ...)
 	PRINTF_LIKE(3);
+
+/* Makes a warning of an error, which may be NULL, and frees it. */
+void notice_warn(struct notifier *notifier, struct error *error);

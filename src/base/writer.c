@@ -2,13 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/destination.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -30,17 +28,12 @@ static struct error *write_error(const struct writer *writer, int code)
 	return error;
 }
 
-static char *unique_name(void)
-{
-	return string_format(".dwarftap-%d-%" PRIx64, getpid(), clock_read(CLOCK_REALTIME));
-}
-
 /* A file with no name cannot be left behind by a signal, but not every file system has them. */
 static int open_temporary(struct output_file *file, mode_t mode)
 {
 	int directory = file->place.directory, descriptor = -1;
 
-	file->temporary_name = unique_name();
+	file->temporary_name = destination_unique_name();
 	if (access("/proc/self/fd", X_OK) == 0)
 		descriptor = openat(directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
 	file->is_unnamed = descriptor >= 0;

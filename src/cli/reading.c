@@ -108,24 +108,6 @@ static const char *default_path(void)
 	return DEFAULT_RECORDING;
 }
 
-/* Copies a stream into a temporary file. */
-static struct error *spool(int input, const char *name, FILE **file)
-{
-	AUTO_FREE char *buffer = memory_allocate(WRITER_BATCH_SIZE, 1);
-	ssize_t size = 0;
-	int code = 0;
-
-	*file = file_open_temporary();
-	if (!*file)
-		return error_system(errno, "cannot make a temporary copy of %s", name);
-	while (!code && (size = TEMP_FAILURE_RETRY(read(input, buffer, WRITER_BATCH_SIZE))) > 0)
-		code = descriptor_write(fileno(*file), buffer, (size_t)size);
-	if (code)
-		return error_hint(error_system(code, "cannot make a temporary copy of %s", name),
-				  "TMPDIR names the folder for it");
-	return size < 0 ? error_system(errno, "cannot read %s", name) : NULL;
-}
-
 /* Leaves `file` NULL for what only replay_open() need see, or can explain. */
 static struct error *open_file(struct reading *reading, const char *path, const char *name,
 			       bool needs_file)
@@ -146,7 +128,7 @@ static struct error *open_file(struct reading *reading, const char *path, const 
 		reading->file = fdopen(descriptor, "r");
 		descriptor = reading->file ? -1 : descriptor;
 	} else if (needs_file || bundle_is_in_pipe(descriptor)) {
-		TRY(spool(descriptor, name, &reading->file));
+		TRY(file_spool((struct bytes){ 0 }, descriptor, name, &reading->file));
 	}
 	return NULL;
 }

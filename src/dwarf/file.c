@@ -78,13 +78,6 @@ static bool start_libdw(struct arena *arena, struct debug_file *file)
 	return file->dwarf;
 }
 
-static void warn(struct debuginfo *debuginfo, struct error *error)
-{
-	if (error)
-		notice(debuginfo->finder->notifier, NOTICE_WARNING, "%s", error->message);
-	error_free(error);
-}
-
 struct debug_file *debug_file_create(struct debuginfo *debuginfo, struct object *object,
 				     const char *suffix)
 {
@@ -96,7 +89,8 @@ struct debug_file *debug_file_create(struct debuginfo *debuginfo, struct object 
 			arena_format(&debuginfo->arena, "%s%s", section_names[i], suffix);
 		struct section section;
 
-		warn(debuginfo, object_section_reserve(object, name, &section));
+		notice_warn(debuginfo->finder->notifier,
+			    object_section_reserve(object, name, &section));
 		file->sections[i] = (struct file_section){ section.bytes.size ? object : NULL, name,
 							   section.bytes };
 	}
@@ -114,7 +108,7 @@ struct cursor debug_file_read(struct debuginfo *debuginfo, struct debug_file *fi
 
 		if (error)
 			entry->bytes = (struct bytes){ 0 };
-		warn(debuginfo, error);
+		notice_warn(debuginfo->finder->notifier, error);
 		entry->object = NULL;
 	}
 	return cursor_over(entry->bytes, file->big_endian);

@@ -2,9 +2,9 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,38 +19,47 @@ enum {
 	FILE_SIZE_LIMIT = 256 << 20
 };
 
-/* A private folder, in which clang finds the header and leaves the object. */
+#define HEADER_FOLDER "/dwarftap"
+
+/* Files in memory, which clang inherits. None has a name that another user could take over. */
 struct workshop {
 	struct arena arena;
-	const char *folder, *header, *object;
+	int header, overlay, object;
 };
 
 static void workshop_close(struct workshop *workshop)
 {
-	if (workshop->folder) {
-		unlink(workshop->header);
-		unlink(workshop->object);
-		rmdir(workshop->folder);
-	}
+	descriptor_close(&workshop->header);
+	descriptor_close(&workshop->overlay);
+	descriptor_close(&workshop->object);
 	arena_free(&workshop->arena);
 }
 
-static struct error *workshop_open(struct workshop *workshop)
+static struct error *make_file(const char *contents, int *file)
 {
-	const char *parent = getenv("TMPDIR") ?: "/tmp";
-	AUTO_CLOSE int header = -1;
 	int code;
 
-	workshop->folder = mkdtemp(arena_format(&workshop->arena, "%s/dwarftap-XXXXXX", parent));
-	if (!workshop->folder)
-		return error_hint(error_system(errno, "cannot make a folder in %s", parent),
-				  "name another with TMPDIR");
-	workshop->header = arena_format(&workshop->arena, "%s/dwarftap.bpf.h", workshop->folder);
-	workshop->object = arena_format(&workshop->arena, "%s/program.o", workshop->folder);
-	header = open(workshop->header, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	code = header < 0 ? errno
-			  : descriptor_write(header, dwarftap_bpf_h, strlen(dwarftap_bpf_h));
-	return code ? error_system(code, "cannot write %s", workshop->header) : NULL;
+	*file = memfd_create("dwarftap", 0);
+	code = *file < 0 ? errno : descriptor_write(*file, contents, strlen(contents));
+	return code ? error_system(code, "cannot make a file in memory for clang") : NULL;
+}
+
+static const char *path_of(struct workshop *workshop, int file)
+{
+	return arena_format(&workshop->arena, "/proc/self/fd/%d", file);
+}
+
+/* The overlay makes clang see the header in HEADER_FOLDER. */
+static struct error *workshop_open(struct workshop *workshop)
+{
+	TRY(make_file(dwarftap_bpf_h, &workshop->header));
+	TRY(make_file(arena_format(&workshop->arena,
+				   "{ version: 0, use-external-names: false, roots: [{ type: file, "
+				   "name: " HEADER_FOLDER "/dwarftap.bpf.h, "
+				   "external-contents: %s }] }",
+				   path_of(workshop, workshop->header)),
+		      &workshop->overlay));
+	return make_file("", &workshop->object);
 }
 
 /* Programs for perf put this in their `version` section. */
@@ -92,8 +101,13 @@ static struct strings clang_command(struct workshop *workshop, const struct hand
 				      "-fno-stack-protector",
 				      "-fno-crash-diagnostics",
 				      "-isystem",
-				      workshop->folder };
-	const char *const end[] = { "-c", "-o", workshop->object, "-xc", "--", source->path, NULL };
+				      HEADER_FOLDER,
+				      "-ivfsoverlay",
+				      path_of(workshop, workshop->overlay) };
+	const char *const end[] = { "-c",	  "-fno-temp-file",
+				    "-o",	  path_of(workshop, workshop->object),
+				    "-xc",	  "--",
+				    source->path, NULL };
 	struct arena *arena = &workshop->arena;
 	struct strings words = { 0 };
 
@@ -134,15 +148,16 @@ static struct error *run_clang(const struct strings *words, const char *path)
 
 static struct error *compile(const struct handler_source *source, struct text *object)
 {
-	CLEANUP(workshop_close) struct workshop workshop = { 0 };
+	CLEANUP(workshop_close)
+	struct workshop workshop = { .header = -1, .overlay = -1, .object = -1 };
 	struct strings words;
 
 	TRY(workshop_open(&workshop));
 	words = clang_command(&workshop, source);
 	TRY(run_clang(&words, source->path));
 	object->length = 0;
-	return error_context(file_read(workshop.object, FILE_SIZE_LIMIT, object),
-			     "clang made no object of %s", source->path);
+	TRY(descriptor_read(workshop.object, "what clang made", FILE_SIZE_LIMIT, object));
+	return object->length ? NULL : error_failure("clang made no object of %s", source->path);
 }
 
 static bool is_elf(const struct text *file)

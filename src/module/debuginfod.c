@@ -5,9 +5,14 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/path.h"
+
+#define CACHE_VARIABLE "DEBUGINFOD_CACHE_PATH"
+#define ROOTS_CACHE "/var/cache/dwarftap"
 
 typedef int progress_function(void *client, long done, long total);
 typedef int find_function(void *client, const uint8_t *build_id, int size, char **path);
@@ -67,6 +72,39 @@ bool debuginfod_is_enabled(void)
 	return urls && urls[strspn(urls, " ")];
 }
 
+/* As the library chooses it. */
+static char *cache_path(void)
+{
+	const char *home = getenv("HOME") ?: "", *caches = getenv("XDG_CACHE_HOME");
+	AUTO_FREE char *old = string_format("%s/.debuginfod_client_cache", home);
+
+	if (getenv(CACHE_VARIABLE) || access(old, F_OK) == 0)
+		return string_duplicate(getenv(CACHE_VARIABLE) ?: old);
+	return caches && *caches ? string_format("%s/debuginfod_client", caches)
+				 : string_format("%s/.cache/debuginfod_client", home);
+}
+
+/* Whether only root can change where a path leads. Above its end, a sticky folder will do. */
+static bool is_roots_alone(const char *path, mode_t excuse)
+{
+	AUTO_FREE char *parent = path_directory(path);
+	struct stat link, status;
+
+	if (lstat(path, &link) == 0 &&
+	    (link.st_uid || stat(path, &status) < 0 || status.st_uid ||
+	     ((status.st_mode & (S_IWGRP | S_IWOTH)) && !(status.st_mode & excuse))))
+		return false;
+	return strcmp(parent, path) == 0 || is_roots_alone(parent, S_ISVTX);
+}
+
+static bool is_safe_for_root(const char *cache)
+{
+	if (!is_roots_alone(cache, 0))
+		return false;
+	mkdir(cache, 0700); /* in a sticky folder, someone else could still be first */
+	return is_roots_alone(cache, 0);
+}
+
 static int find(const struct library *library, void *client, enum fetch_kind kind,
 		struct bytes build_id, const char *name, char **path)
 {
@@ -74,6 +112,25 @@ static int find(const struct library *library, void *client, enum fetch_kind kin
 		return library->find_source(client, build_id.data, (int)build_id.size, name, path);
 	return (kind == FETCH_DEBUG_FILE ? library->find_debug_file : library->find_executable)(
 		client, build_id.data, (int)build_id.size, path);
+}
+
+/* The library follows any link in its cache, and `sudo -E` hands root that of the user. */
+static int find_safely(const struct library *library, void *client, enum fetch_kind kind,
+		       struct bytes build_id, const char *name, char **path)
+{
+	AUTO_FREE char *cache = cache_path();
+	bool was_set = getenv(CACHE_VARIABLE);
+	int result;
+
+	if (geteuid() != 0 || is_safe_for_root(cache))
+		return find(library, client, kind, build_id, name, path);
+	setenv(CACHE_VARIABLE, ROOTS_CACHE, true);
+	result = find(library, client, kind, build_id, name, path);
+	if (was_set)
+		setenv(CACHE_VARIABLE, cache, true);
+	else
+		unsetenv(CACHE_VARIABLE);
+	return result;
 }
 
 char *debuginfod_fetch(enum fetch_kind kind, struct bytes build_id, const char *name,
@@ -100,7 +157,7 @@ char *debuginfod_fetch(enum fetch_kind kind, struct bytes build_id, const char *
 	}
 	library.set_data(client, &download);
 	library.set_progress(client, show_progress);
-	result = find(&library, client, kind, build_id, name, &path);
+	result = find_safely(&library, client, kind, build_id, name, &path);
 	library.end(client);
 	notice(notifier, NOTICE_PROGRESS, "%s", "");
 	if (result >= 0)

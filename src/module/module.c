@@ -167,7 +167,8 @@ struct object *module_debug_object(struct module *module)
 struct symbols *module_symbols(struct module *module)
 {
 	if (!module->symbols)
-		module->symbols = symbols_load(module->object, module_detached_file(module));
+		module->symbols = symbols_load(module->object, module_detached_file(module),
+					       module_notifier(module));
 	return module->symbols;
 }
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -95,10 +96,32 @@ enum structor_variant name_structor_variant(const char *name)
 	}
 }
 
-static void add_piece(const char *piece, size_t length, void *text)
+typedef int demangler(const char *name, int options, demangle_callbackref add, void *closure);
+
+struct demangling {
+	struct text *text;
+	jmp_buf when_full;
+};
+
+/* libiberty cannot be told to stop, and would go on for years. It has nothing to free. */
+static void add_piece(const char *piece, size_t length, void *closure)
 {
-	if (((struct text *)text)->length < DEMANGLED_LENGTH_LIMIT)
-		text_add_bytes(text, piece, length);
+	struct demangling *demangling = closure;
+
+	if (demangling->text->length >= DEMANGLED_LENGTH_LIMIT)
+		longjmp(demangling->when_full, 1);
+	text_add_bytes(demangling->text, piece, length);
+}
+
+static bool demangle_with(demangler *run, struct text *name, int options, struct text *result)
+{
+	struct demangling demangling = { .text = result };
+
+	result->length = 0;
+	if (setjmp(demangling.when_full) == 0)
+		return run(text_string(name), options, add_piece, &demangling);
+	text_add(result, "...");
+	return true;
 }
 
 static void add_without_abi_tags(struct text *text, const char *name)
@@ -157,12 +180,11 @@ bool demangle(const char *name, enum demangle_style style, struct text *text)
 		return false;
 	text_add_bytes(&stem, name, name_suffixes(name, false).stem_length);
 	/* Rust's older names are valid C++ ones too, so Rust is tried first. */
-	if (rust_demangle_callback(text_string(&stem), 0, add_piece, &result)) {
+	if (demangle_with(rust_demangle_callback, &stem, 0, &result)) {
 		add_rust_path(text, text_string(&result));
 		return true;
 	}
-	result.length = 0;
-	if (!cplus_demangle_v3_callback(text_string(&stem), options, add_piece, &result))
+	if (!demangle_with(cplus_demangle_v3_callback, &stem, options, &result))
 		return false;
 	add_without_abi_tags(text, text_string(&result));
 	return true;

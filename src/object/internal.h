@@ -3,6 +3,7 @@
 
 #include <gelf.h>
 
+#include "base/text.h"
 #include "object/object.h"
 
 struct object_section {
@@ -26,6 +27,7 @@ struct object {
 	GElf_Ehdr header;
 	const struct arch *arch;
 	VECTOR(struct object_section) sections; /* by index */
+	uint64_t buffered_size;			/* of them all */
 	struct segments segments;
 	struct ranges code;
 	struct bytes build_id;
@@ -35,6 +37,9 @@ struct object {
 };
 
 struct object_section *object_find_section(const struct object *object, const char *name);
+
+/* A string of the table with that section index; NULL if there is none. */
+const char *object_string(const struct object *object, size_t table, uint64_t offset);
 
 /* libelf's view of a table such as a symbol table; NULL if there is none. */
 Elf_Data *object_table(const struct object *object, size_t index);
@@ -58,6 +63,8 @@ const struct object_section *object_relocations_for(const struct object *object,
 /* Applies such a table to the section's buffer. */
 void object_relocate(const struct object *object, const struct object_section *table,
 		     struct object_section *target);
+
+MUST_CHECK struct error *xz_unpack(const char *name, struct bytes packed, struct text *contents);
 
 /* An ELF file that xz has packed. */
 MUST_CHECK struct error *object_open_xz(const char *name, struct bytes packed,

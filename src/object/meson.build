@@ -10,4 +10,5 @@ sources += files(
   'spill.c',
   'stubs.c',
   'symbols.c',
+  'xz.c',
 )

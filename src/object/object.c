@@ -1,21 +1,12 @@
 /* Opens an ELF file, and answers what its headers, segments and dynamic entries say. */
 #include <errno.h>
-#include <fcntl.h>
-#include <lzma.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "object/internal.h"
 #include "object/notes.h"
 #include "object/spill.h"
-
-enum {
-	UNPACKED_SIZE_LIMIT = 1 << 30,
-	UNPACK_STEP = 1 << 16,
-};
 
 static struct bytes file_slice(const struct object *object, uint64_t offset, uint64_t size)
 {
@@ -32,23 +23,37 @@ static const char *string_at(struct bytes table, uint64_t offset)
 	return (const char *)table.data + offset;
 }
 
+/* elf_strptr() would inflate a compressed table, to whatever size it claims. */
+const char *object_string(const struct object *object, size_t table, uint64_t offset)
+{
+	const struct object_section *section =
+		table < object->sections.count ? &object->sections.items[table] : NULL;
+
+	if (!section || section->header.sh_type != SHT_STRTAB ||
+	    (section->header.sh_flags & SHF_COMPRESSED) || offset >= section->stored.size ||
+	    section->stored.data[section->stored.size - 1])
+		return NULL;
+	return (const char *)section->stored.data + offset;
+}
+
 static void read_sections(struct object *object)
 {
-	size_t names = 0;
-	Elf_Scn *section;
+	/* Sections do not overlap. If many did, the work on each would multiply the file's size. */
+	size_t room = 2 * object->image.size, names = 0;
+	struct object_section entry = { 0 };
 
-	elf_getshdrstrndx(object->elf, &names);
-	for (size_t i = 0; (section = elf_getscn(object->elf, i)); i++) {
-		struct object_section entry = { 0 };
-
-		if (!gelf_getshdr(section, &entry.header))
-			break;
-		entry.name = elf_strptr(object->elf, names, entry.header.sh_name) ?: "";
-		if (entry.header.sh_type != SHT_NOBITS && entry.header.sh_type != SHT_NULL)
+	for (size_t i = 0; gelf_getshdr(elf_getscn(object->elf, i), &entry.header); i++) {
+		entry.stored = (struct bytes){ 0 };
+		if (entry.header.sh_type != SHT_NOBITS && entry.header.sh_type != SHT_NULL &&
+		    entry.header.sh_size <= room)
 			entry.stored =
 				file_slice(object, entry.header.sh_offset, entry.header.sh_size);
+		room -= entry.stored.size;
 		ARENA_PUSH(&object->arena, &object->sections, entry);
 	}
+	elf_getshdrstrndx(object->elf, &names);
+	FOR_EACH(section, &object->sections)
+		section->name = object_string(object, names, section->header.sh_name) ?: "";
 }
 
 static void read_segments(struct object *object)
@@ -221,35 +226,23 @@ static struct error *adopt(const char *path, struct bytes image, int descriptor,
 
 struct error *object_open_xz(const char *name, struct bytes packed, struct object **object)
 {
-	CLEANUP(lzma_end) lzma_stream stream = LZMA_STREAM_INIT;
 	AUTO_TEXT struct text image = { 0 };
-	lzma_ret status = lzma_stream_decoder(&stream, UNPACKED_SIZE_LIMIT, 0);
+	size_t size;
 
-	stream.next_in = packed.data;
-	stream.avail_in = packed.size;
-	while (status == LZMA_OK && image.length < UNPACKED_SIZE_LIMIT) {
-		stream.next_out = (uint8_t *)text_reserve(&image, UNPACK_STEP);
-		stream.avail_out = UNPACK_STEP;
-		status = lzma_code(&stream, LZMA_FINISH);
-		image.length = stream.total_out;
-	}
-	if (status != LZMA_STREAM_END)
-		return error_failure("cannot unpack %s: its xz data is damaged or too large", name);
-	return adopt(name, (struct bytes){ (uint8_t *)text_take(&image), stream.total_out }, -1,
-		     object);
+	TRY(xz_unpack(name, packed, &image));
+	size = image.length;
+	return adopt(name, (struct bytes){ (uint8_t *)text_take(&image), size }, -1, object);
 }
 
 struct error *object_open(const char *path, struct object **object)
 {
-	/* Without O_NONBLOCK, a recording that names a FIFO would hang its reader. */
-	AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	AUTO_CLOSE int descriptor = -1;
 	struct stat status;
 	struct bytes image;
 	struct error *error;
 
-	if (descriptor < 0 || fstat(descriptor, &status) < 0)
-		return error_system(errno, "cannot open %s", path);
-	if (!S_ISREG(status.st_mode) || status.st_size == 0)
+	TRY(file_open_regular(path, &descriptor, &status));
+	if (status.st_size == 0)
 		return error_failure("%s is not an ELF file", path);
 	image.size = (size_t)status.st_size;
 	image.data = mmap(NULL, image.size, PROT_READ, MAP_PRIVATE, descriptor, 0);

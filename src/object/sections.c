@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "base/cursor.h"
+#include "base/inflation.h"
 #include "base/memory.h"
 #include "object/internal.h"
 #include "object/spill.h"
@@ -13,8 +14,6 @@ enum {
 	COMPRESSION_NONE = 0,
 	COMPRESSION_ZLIB = 1,
 	COMPRESSION_ZSTD = 2,
-	/* zlib cannot shrink anything by more than 1032 to 1, and real DWARF is nowhere near. */
-	INFLATION_LIMIT = 1100,
 	ZLIB_HEADER_SIZE = 2,
 	CHECKSUM_STEP = 4 << 20,
 	SPILLED_SIZE = 32 << 20,
@@ -50,7 +49,9 @@ bool object_has_section(const struct object *object, const char *name)
 
 Elf_Data *object_table(const struct object *object, size_t index)
 {
-	return index ? elf_getdata(elf_getscn(object->elf, index), NULL) : NULL;
+	if (index >= object->sections.count || !object->sections.items[index].stored.size)
+		return NULL;
+	return elf_getdata(elf_getscn(object->elf, index), NULL);
 }
 
 static struct packing read_packing(const struct object *object,
@@ -136,8 +137,9 @@ static const struct object_section *next_part(const struct object *object,
 	return NULL;
 }
 
-static struct error *reserve(const struct object *object, struct object_section *section)
+static struct error *reserve(struct object *object, struct object_section *section)
 {
+	uint64_t room = (uint64_t)INFLATION_LIMIT * object->image.size - object->buffered_size;
 	size_t size = 0;
 	void *buffer;
 
@@ -148,10 +150,12 @@ static struct error *reserve(const struct object *object, struct object_section 
 	for (const struct object_section *part = section; part; part = next_part(object, part)) {
 		struct packing packing = read_packing(object, part);
 
-		size += packing.size;
-		if (packing.size == 0 || packing.size / INFLATION_LIMIT > packing.data.size ||
-		    size / INFLATION_LIMIT > object->image.size)
+		if (packing.size == 0)
 			return damaged(object, section);
+		if (packing.size > room - size)
+			return error_context(error_inflates_too_far(object->path), "cannot read %s",
+					     section->name);
+		size += packing.size;
 	}
 	buffer = size >= SPILLED_SIZE && object->is_mapped ? spill_map(size) : NULL;
 	section->is_spilled = buffer;
@@ -162,6 +166,7 @@ static struct error *reserve(const struct object *object, struct object_section 
 		return error_system(errno, "no room for %s of %s", section->name, object->path);
 	section->buffer = buffer;
 	section->size = size;
+	object->buffered_size += size;
 	return NULL;
 }
 

@@ -28,8 +28,8 @@ static void add_slot(struct object *object, const struct object_section *table,
 				 &symbol))
 			return;
 		slot.is_defined = symbol.st_shndx != SHN_UNDEF;
-		slot.name = elf_strptr(object->elf, object->sections.items[link].header.sh_link,
-				       symbol.st_name);
+		slot.name = object_string(object, object->sections.items[link].header.sh_link,
+					  symbol.st_name);
 		if (!slot.name)
 			return;
 	}

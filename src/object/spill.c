@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -22,7 +21,7 @@ uint8_t *spill_map(size_t size)
 	/* Passing the file-size limit raises a signal, as does a full disk under a mapping. */
 	if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < size)
 		return NULL;
-	file = open(getenv("TMPDIR") ?: "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	file = descriptor_open_temporary("/var/tmp");
 	if (file < 0 || fallocate(file, 0, 0, (off_t)size) != 0)
 		return NULL;
 	map = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);

@@ -39,8 +39,8 @@ static void read_versions(const struct object *object, struct table *names)
 	     at += definition.vd_next ?: section->stored.size)
 		if (!(definition.vd_flags & VER_FLG_BASE) &&
 		    gelf_getverdaux(data, (int)(at + definition.vd_aux), &name))
-			*table_slot_number(names, definition.vd_ndx) =
-				elf_strptr(object->elf, section->header.sh_link, name.vda_name);
+			*table_slot_number(names, definition.vd_ndx) = (void *)object_string(
+				object, section->header.sh_link, name.vda_name);
 }
 
 static bool classify(const GElf_Sym *entry, enum symbol_kind *kind)
@@ -74,7 +74,7 @@ static bool read_symbol(const struct object *object, const struct object_section
 			const GElf_Sym *entry, struct symbol *symbol)
 {
 	*symbol = (struct symbol){
-		.name = elf_strptr(object->elf, table->header.sh_link, entry->st_name),
+		.name = object_string(object, table->header.sh_link, entry->st_name),
 		.address = object_symbol_address(object, entry),
 		.size = entry->st_size,
 		.is_global = GELF_ST_BIND(entry->st_info) != STB_LOCAL,
@@ -135,14 +135,16 @@ static void read_table(struct symbols *symbols, const struct object *object, con
 	object_release(object, table->stored);
 }
 
-static void read_embedded_table(struct symbols *symbols)
+static void read_embedded_table(struct symbols *symbols, struct notifier *notifier)
 {
 	const struct object_section *packed =
 		object_find_section(symbols->object, ".gnu_debugdata");
 
-	if (!packed)
+	if (!packed || !packed->stored.size)
 		return;
-	error_free(object_open_xz(packed->name, packed->stored, &symbols->embedded));
+	notice_warn(notifier,
+		    error_context(object_open_xz(packed->name, packed->stored, &symbols->embedded),
+				  "%s", symbols->object->path));
 	if (symbols->embedded)
 		read_table(symbols, symbols->embedded, ".symtab");
 }
@@ -186,7 +188,7 @@ static void sort_and_merge(struct symbol_list *list)
 	list->count = kept;
 }
 
-struct symbols *symbols_load(struct object *object, struct object *debug)
+struct symbols *symbols_load(struct object *object, struct object *debug, struct notifier *notifier)
 {
 	struct symbols *symbols = NEW(struct symbols);
 
@@ -197,7 +199,7 @@ struct symbols *symbols_load(struct object *object, struct object *debug)
 	else if (object_has_section(object, ".symtab"))
 		read_table(symbols, object, ".symtab");
 	else
-		read_embedded_table(symbols);
+		read_embedded_table(symbols, notifier);
 	read_table(symbols, object, ".dynsym");
 	stubs_find(object, &symbols->arena, &symbols->list);
 	sort_and_merge(&symbols->list);
@@ -356,7 +358,7 @@ bool symbols_imports(struct symbols *symbols, const char *name)
 
 	for (int i = 1; entries && gelf_getsym(entries, i, &entry); i++)
 		if (entry.st_shndx == SHN_UNDEF &&
-		    strcmp(elf_strptr(object->elf, table->header.sh_link, entry.st_name) ?: "",
+		    strcmp(object_string(object, table->header.sh_link, entry.st_name) ?: "",
 			   name) == 0)
 			return true;
 	return false;

@@ -1,6 +1,7 @@
 /* A module's symbols, merged from every table that its files have. */
 #pragma once
 
+#include "base/notice.h"
 #include "base/vector.h"
 #include "object/demangle.h"
 
@@ -41,7 +42,8 @@ struct object;
 struct symbols;
 
 /* The objects, of which `debug` may be NULL, must outlive the result. */
-struct symbols *symbols_load(struct object *object, struct object *debug);
+struct symbols *symbols_load(struct object *object, struct object *debug,
+			     struct notifier *notifier);
 void symbols_free(struct symbols *symbols);
 
 /* All of them, by address, and aliases from the best-known name down. */

@@ -1,6 +1,7 @@
 /* Events as a trace in the Common Trace Format, version 1.8. */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <unistd.h>
@@ -197,7 +198,7 @@ static void remove_stale_streams(const struct ctf_sink *sink)
 	for (size_t i = sink->streams.count;; i++) {
 		AUTO_FREE char *path = stream_path(sink, i);
 
-		if (unlink(path) != 0)
+		if (!destination_remove(path, 0))
 			return;
 	}
 }
@@ -232,7 +233,7 @@ static void destroy(struct sink *self)
 		writer_destroy(&stream->file);
 	/* This succeeds only if nothing was put in place. */
 	if (sink->is_directory_new)
-		rmdir(sink->directory);
+		destination_remove(sink->directory, AT_REMOVEDIR);
 	vector_free(&sink->streams);
 	ctf_layouts_free(&sink->layouts);
 	table_free(&sink->class_ids);

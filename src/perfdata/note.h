@@ -19,6 +19,7 @@
 
 enum {
 	NOTE_MAGIC_SIZE = 4,
+	NOTE_SIZE_OFFSET = 6,
 	NOTE_TIME_OFFSET = 8,
 	NOTE_PIECE_HEADER_SIZE = 16,
 	/* Raised only by a change that older readers would misread. They skip unknown kinds. */
@@ -81,6 +82,16 @@ static inline struct bytes note_piece_of(struct bytes record)
 		return (struct bytes){ 0 };
 	body = bytes_from(record, sizeof(struct perf_event_header));
 	return memcmp(body.data, NOTE_MAGIC, NOTE_MAGIC_SIZE) == 0 ? body : (struct bytes){ 0 };
+}
+
+static inline enum note_kind note_piece_kind(struct bytes piece)
+{
+	return piece.data[NOTE_MAGIC_SIZE];
+}
+
+static inline bool note_piece_is_continued(struct bytes piece)
+{
+	return piece.data[NOTE_MAGIC_SIZE + 1];
 }
 
 /* A note takes its place in time order. One with the time 0 is wanted at once. */

@@ -285,14 +285,14 @@ static bool decode_pieces(struct note_decoder *decoder, enum note_kind kind, str
 
 bool note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note)
 {
-	struct cursor in = cursor_over(bytes_from(piece, NOTE_MAGIC_SIZE), false);
-	uint8_t kind = cursor_u8(&in);
+	struct cursor in = cursor_over(bytes_from(piece, NOTE_SIZE_OFFSET), false);
+	enum note_kind kind = note_piece_kind(piece);
 	size_t size;
 
 	note->kind = 0;
 	if (!decoder->is_continued)
 		decoder->pieces.length = 0;
-	decoder->is_continued = cursor_u8(&in);
+	decoder->is_continued = note_piece_is_continued(piece);
 	size = cursor_u16(&in);
 	cursor_skip(&in, sizeof(uint64_t)); /* its time */
 	piece = cursor_bytes(&in, size);

@@ -9,6 +9,7 @@
 
 #include "base/cursor.h"
 #include "base/file.h"
+#include "base/inflation.h"
 #include "base/memory.h"
 #include "perfdata/format.h"
 #include "perfdata/note.h"
@@ -21,6 +22,7 @@ enum {
 	SPARE_ROUNDS = 256,
 	SPARE_BYTES = 2 * 1024 * 1024,
 	PROGRESS_STEP = 64 * 1024 * 1024,
+	INFLATION_ALLOWANCE = 4 * 1024 * 1024, /* beyond INFLATION_LIMIT */
 };
 
 struct perf_reader {
@@ -37,6 +39,8 @@ struct perf_reader {
 	struct input inflated; /* the contents of all compressed records, which are one stream */
 	ZSTD_DCtx *zstd;
 	ZSTD_inBuffer compressed;
+	uint64_t exempt_size;  /* of the inflated bytes */
+	uint64_t unended_size; /* of the pieces of a note so far */
 
 	struct order order;
 	uint64_t round_times[SPARE_ROUNDS]; /* a ring: the latest time at the end of each */
@@ -78,11 +82,9 @@ static struct error *fill_from_pipe(struct input *input, uint8_t *buffer, size_t
 
 	if (reader->consumer && poll(&readable, 1, 0) == 0)
 		TRY(reader->consumer->idle(reader->consumer));
-	while ((count = read(readable.fd, buffer, *size)) < 0) {
-		if (errno != EINTR && errno != EAGAIN)
-			return error_system(errno, "cannot read %s", reader->source.name);
-		poll(&readable, 1, -1);
-	}
+	count = descriptor_read_some(readable.fd, buffer, *size);
+	if (count < 0)
+		return error_system(errno, "cannot read %s", reader->source.name);
 	*size = (size_t)count;
 	return NULL;
 }
@@ -92,6 +94,9 @@ static struct error *fill_by_inflating(struct input *input, uint8_t *buffer, siz
 	struct perf_reader *reader = CONTAINER_OF(input, struct perf_reader, inflated);
 	ZSTD_outBuffer out = { .dst = buffer, .size = *size };
 
+	if (input->position - reader->exempt_size >
+	    INFLATION_LIMIT * reader->stored.position + INFLATION_ALLOWANCE)
+		return error_inflates_too_far(reader->source.name);
 	do {
 		if (ZSTD_isError(ZSTD_decompressStream(reader->zstd, &out, &reader->compressed)))
 			reader->damage = "a compressed record cannot be inflated";
@@ -254,6 +259,26 @@ static struct record_header parse_record_header(struct bytes window, bool big_en
 	return header;
 }
 
+/*
+ * The stacks of a spinning thread shrink thousands of times, as can a probe's values. But nothing
+ * is kept of an event once it is delivered, so only its header counts towards the limit.
+ */
+static void exempt_event(struct perf_reader *reader, uint32_t type, struct bytes record)
+{
+	struct bytes piece = note_piece_of(record);
+
+	if (type == PERF_RECORD_SAMPLE)
+		reader->exempt_size += record.size - PERF_HEADER_SIZE;
+	if (!piece.size)
+		return;
+	reader->unended_size += record.size - PERF_HEADER_SIZE;
+	if (note_piece_is_continued(piece))
+		return;
+	if (note_piece_kind(piece) >= NOTE_EVENT)
+		reader->exempt_size += reader->unended_size;
+	reader->unended_size = 0;
+}
+
 /* Takes the input's next record, if it has a whole one. */
 static struct error *take_record(struct perf_reader *reader, struct input *input, bool *is_taken)
 {
@@ -279,6 +304,8 @@ static struct error *take_record(struct perf_reader *reader, struct input *input
 
 	*is_taken = true;
 	record = (struct bytes){ input_window(input).data, header.size };
+	if (input == &reader->inflated)
+		exempt_event(reader, header.type, record);
 	if (header.type < USER_RECORD_FIRST || note_piece_of(record).size) {
 		TRY(take_timed_record(reader, input, header.type, record));
 		input->offset += record.size;
@@ -349,24 +376,12 @@ struct error *perf_reader_run(struct perf_reader *reader, struct perf_consumer *
 /* The header of the file form points past the data, so a pipe's contents must be kept first. */
 static struct error *spool(struct perf_reader *reader)
 {
-	struct input *input = &reader->stored;
-
-	reader->spool = file_open_temporary();
-	if (!reader->spool)
-		return error_system(errno, "cannot make a temporary copy of %s",
-				    reader->source.name);
-	for (struct bytes window; (window = input_window(input)).size;) {
-		int code = descriptor_write(fileno(reader->spool), window.data, window.size);
-
-		if (code)
-			return error_system(code, "cannot make a temporary copy of %s",
-					    reader->source.name);
-		input->offset += window.size;
-		TRY(input_want(input, 1));
-	}
+	TRY(file_spool(input_window(&reader->stored), reader->source.descriptor,
+		       reader->source.name, &reader->spool));
 	reader->source.descriptor = fileno(reader->spool);
 	reader->source.is_seekable = true;
-	reader->source.part = (struct range){ 0, input->position };
+	reader->source.part =
+		(struct range){ 0, (uint64_t)lseek(reader->source.descriptor, 0, SEEK_END) };
 	return NULL;
 }
 

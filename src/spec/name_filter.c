@@ -40,7 +40,8 @@ static struct error *parse_term(struct scanner *scanner, unsigned depth, struct 
 	if (take(scanner, "(")) {
 		if (depth == SPEC_DEPTH_LIMIT)
 			return error_at(scanner_next_span(scanner),
-					"the filter is nested too deeply");
+					"the filter is deeper than the limit of %d levels",
+					SPEC_DEPTH_LIMIT);
 		TRY(parse_list(scanner, false, depth + 1, filter));
 		return take(scanner, ")") ? NULL : scanner_expected(scanner, "')'");
 	}

@@ -134,9 +134,7 @@ struct error *vdso_find(struct files *files, const struct mapped_file *file,
 	*module = NULL;
 	if (files->options.vdso)
 		error = open_named(&search, module);
-	if (error)
-		notice(files->options.search->notifier, NOTICE_WARNING, "%s", error->message);
-	error_free(error);
+	notice_warn(files->options.search->notifier, error);
 	if (*module)
 		module_close(recorded);
 	else

@@ -1,5 +1,6 @@
 """Builds perf.data files byte by byte, for the kinds of file that no recorder at hand can make."""
 
+import collections
 import struct
 import subprocess
 
@@ -150,3 +151,20 @@ def with_typed_fields(order="<"):
 
 TYPED_VALUES = {"small": -2, "flag": True, "name": "full", "large": 2**64 - 1, "where": "0xbeef",
                 "pair": [-1, 5], "text": "hello", "words": [0x101, 0x202, 0x303], "near": "ok"}
+
+BUNDLE_START = b"dwarftap bundle\n\1\0\0\0"
+Member = collections.namedtuple("Member", "role key name contents")
+
+
+def bundle(members):
+    return BUNDLE_START + b"".join(
+        struct.pack("<IQ", role, len(contents)) + key + b"\0" + name + b"\0" + contents
+        for role, key, name, contents in [*members, (0, b"", b"", b"")])
+
+
+def bundle_members(path):
+    rest = path.read_bytes().removeprefix(BUNDLE_START)
+    while any(header := struct.unpack_from("<IQ", rest)):
+        key, name, rest = rest[12:].split(b"\0", 2)
+        yield Member(header[0], key, name, rest[:header[1]])
+        rest = rest[header[1]:]

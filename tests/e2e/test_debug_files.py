@@ -1,7 +1,6 @@
 """Detached debug info is found wherever it is kept, and that of another build is never used."""
 
 import os
-import random
 import re
 import shutil
 import subprocess
@@ -144,27 +143,3 @@ class DebugFilesTest(harness.TestCase):
         # Under an empty root, the source too can only come from the server.
         self.assertIn("long doubled = value * 2;",
                       client("lines", "-x", self.program, "--symfs", self.scratch(), "plain"))
-
-    def test_damaged_debug_info_does_no_harm(self):
-        whole, damaged = harness.build(*SOURCES), self.scratch() / "damaged"
-        headers = subprocess.check_output(["readelf", "-SW", whole], text=True)
-        sections = re.findall(r"\.(?:debug_\w+|symtab) +\w+ +\w+ (\w+) (\w+)", headers)
-        chance = random.Random(1)
-        for offset, size in sections * 8:
-            image = bytearray(whole.read_bytes())
-            for _ in range(4):
-                image[int(offset, 16) + chance.randrange(int(size, 16))] = chance.randrange(256)
-            damaged.write_bytes(image)
-            for command in (["funcs"], ["lines", "*"]):
-                result = dwarftap(*command, "-x", damaged, status=None, errors="replace")
-                self.assertIn(result.returncode, (0, 2), result.stderr)
-
-    def test_a_type_with_a_vast_name_is_cut(self):
-        listed = dwarftap("vars", "-x", harness.build("vast/type_name.c"), "take").stdout
-        self.assertRegex(listed, r"(?s)void \(\*\)\(void \(\*\)\(.*, \.\.\.\).*after")
-        self.assertLess(len(listed), 20000)
-
-    def test_paths_too_long_for_any_file_are_passed_over(self):
-        program = harness.build("vast/file_names.s", flags=["-g0"])
-        self.assertIn("did you mean 'short.c'?",
-                      dwarftap("lines", "-x", program, "shorts.c", status=2).stderr)

@@ -3,7 +3,6 @@
 import csv
 import datetime
 import json
-import random
 import re
 import struct
 import subprocess
@@ -188,19 +187,6 @@ class Damage(ReaderCase):
                             (with_samples([1]).as_file()[:50], "cut short")):
             process = harness.dwarftap("script", "-i", self.save(data), status=1)
             self.assertIn(words, process.stderr)
-
-    def test_no_damage_crashes(self):
-        chance = random.Random(1)
-        recording = perf_data.with_typed_fields()
-        path = self.scratch() / "damaged.data"
-        for data in (recording.as_file(), recording.as_pipe()):
-            for _ in range(60):
-                damaged = bytearray(data)
-                for _ in range(3):
-                    damaged[chance.randrange(len(data))] = chance.randrange(256)
-                path.write_bytes(damaged)
-                process = harness.dwarftap("script", "-i", path, status=None)
-                self.assertIn(process.returncode, (0, 1), process.stderr)
 
 
 class OtherProjects(ReaderCase):

@@ -179,14 +179,24 @@ static const struct pair expressions[] = {
 	{ "sizeof *p", "(sizeof (* p))" },
 };
 
+static struct error *parse_filter(struct arena *arena, const char *text,
+				  const struct syntax **filter)
+{
+	struct probe_spec probe;
+
+	TRY(spec_parse_probe(arena, arena_format(arena, "f if %s", text), &probe));
+	*filter = probe.filter;
+	return NULL;
+}
+
 TEST(expressions_bind_as_in_c)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(expressions); i++) {
 		AUTO_ARENA struct arena arena = { 0 };
 		AUTO_TEXT struct text text = { 0 };
-		const struct syntax *syntax;
+		const struct syntax *syntax = NULL;
 
-		assert_no_error(spec_parse_expression(&arena, expressions[i].input, &syntax));
+		assert_no_error(parse_filter(&arena, expressions[i].input, &syntax));
 		assert_string_equal(describe(&text, syntax), expressions[i].expected);
 	}
 }
@@ -287,7 +297,7 @@ TEST(no_form_of_nesting_passes_the_limit)
 		for (size_t count = 0; count < 2000; count++)
 			text_add(&text, units[i]);
 		text_add(&text, "a");
-		error = spec_parse_expression(&arena, text_string(&text), &syntax);
+		error = parse_filter(&arena, text_string(&text), &syntax);
 		assert_non_null(error);
 		assert_non_null(strstr(error->message, "deeper than the limit"));
 		error_free(error);

@@ -53,12 +53,12 @@ const char *program_executable(struct arena *arena, const char *path)
 	AUTO_FREE char *real = NULL;
 
 	for (int depth = 0; depth < SCRIPT_DEPTH_LIMIT; depth++) {
-		AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+		AUTO_CLOSE int file = -1;
 		char line[SCRIPT_LINE_LIMIT + 1] = { 0 };
 		const char *interpreter;
 
-		if (file < 0 || read(file, line, SCRIPT_LINE_LIMIT) < 0 ||
-		    !string_starts_with(line, "#!"))
+		if (!succeeded(file_open_regular(path, &file, &(struct stat){ 0 })) ||
+		    read(file, line, SCRIPT_LINE_LIMIT) < 0 || !string_starts_with(line, "#!"))
 			break;
 		interpreter = line + 2 + strspn(line + 2, " \t");
 		path = arena_substring(arena, interpreter, strcspn(interpreter, " \t\n"));

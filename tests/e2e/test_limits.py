@@ -1,0 +1,234 @@
+"""Past each limit of docs/limits.md comes a clear refusal or a marked cut, in little memory."""
+
+import itertools
+import lzma
+import os
+import struct
+import subprocess
+import zlib
+
+import bpf_programs
+import capped
+import elf
+import harness
+import perf_data
+
+GIB = 1 << 30
+TOO_FAR = "inflates to more than the limit of 200 times its size"
+
+
+def program():
+    return harness.build("values/types.c")
+
+
+class Case(harness.TestCase):
+    def save(self, data):
+        path = self.scratch() / "input"
+        path.write_bytes(data)
+        return path
+
+    def assertSays(self, words, *arguments, status=2):
+        result = capped.dwarftap(*arguments, status=status)
+        self.assertIn(words, result.stderr)
+        return result
+
+
+class Probes(Case):
+    def test_length(self):
+        longest = "twice" + " " * (16384 - 6) + "n"
+        capped.dwarftap("probe", "-x", program(), "-D", longest)
+        self.assertSays("limit of 16384 bytes", "probe", "-x", program(), "-D", longest + "n")
+
+    def test_depth(self):
+        def nested(levels):
+            return "probe", "-x", program(), "-D", f"twice a={'(' * levels}n{')' * levels}"
+
+        capped.dwarftap(*nested(199))
+        self.assertSays("limit of 200 levels", *nested(201))
+        self.assertSays("limit of 200 levels", "probe", "-x", program(), "-F", "(" * 10000)
+
+    def test_names_that_could_be_casts(self):
+        self.assertSays("too many names could be either casts or variables", "probe", "-x",
+                        program(), "-D", "twice a=" + "".join(f"(n{i})-" for i in range(7)) + "n")
+
+    def test_a_file_of_them(self):
+        self.assertSays("limit of 4.0 MiB", "trace", "--probes", "/dev/zero", "--", program(),
+                        status=1)
+
+
+class Tracing(Case):
+    def assertRefused(self, words, *arguments, command=None, status=2):
+        harness.require_root()
+        self.assertSays(words, "trace", *arguments, "--", command or program(), status=status)
+
+    def trace(self, *arguments):
+        harness.require_root()
+        return harness.Output(capped.dwarftap("trace", "--json", *arguments, "--",
+                                              program()).stdout)
+
+    def test_the_most_that_an_option_takes(self):
+        for option, most in (("--max-string", 1 << 16), ("--max-array", 1 << 16),
+                             ("--max-stack", 4 << 20), ("--max-keys", 1 << 24),
+                             ("--max-calls", 1 << 24), ("--buffer", GIB)):
+            self.assertRefused("too large", option, most + 1, "twice")
+
+    def test_sites(self):
+        source = "int main(void) { return 0; }\n" + r'''
+            asm(".macro one; .type f\\@, @function; f\\@: ret; .size f\\@, 1; .endm;"
+                ".text; .rept 50001; one; .endr");'''
+        many = harness.build(harness.cached(source, "many.c", lambda to: to.write_text(source)))
+        self.assertRefused("has 50001 sites, and the limit is 50000", "f[0-9]*", command=many)
+        self.assertSays("the limit is 128", "probe", "-x", many, "-D", "f[0-9]*")
+
+    def test_the_size_of_an_event(self):
+        def strings(count):
+            return "--max-string", "16K", "inspect " + " ".join(f"s{i}=essay" for i in range(count))
+
+        self.assertEqual(self.trace(*strings(15)).column("s14"), ["e" * 4999])
+        self.assertRefused("limit of 256 KiB", *strings(17))
+
+    def test_the_size_of_a_program(self):
+        values = " ".join(f"v{i}=list[{i}].name" for i in range(700))
+        self.assertRefused("too many for one BPF program", f"inspect {values}")
+
+    def test_aggregates(self):
+        self.assertRefused("limit of 48", *(f"p{i}=twice do count()" for i in range(49)))
+
+    def test_what_a_glob_matches(self):
+        output = self.trace('text=inspect if essay ~ "*x"',
+                            f'glob=inspect if essay ~ "{"e" * 63}*"',
+                            f'within=inspect if essay ~ "{"e" * 62}*"')
+        self.assertEqual({name: counts["undecided"] for name, counts in output.summary.items()},
+                         {"text": 1, "glob": 1, "within": 0})
+
+    def test_a_bpf_program(self):
+        self.assertRefused("limit of 256 MiB", "--bpf", "/dev/zero", status=1)
+        section = "r=twice " + " ".join(f"a{i}=n" for i in range(33))
+        self.assertRefused("at most 32 arguments", "--bpf",
+                           bpf_programs.source(bpf_programs.reporter(section)))
+
+
+def zstd_of(unit, size):
+    """Frames follow each other, so this takes no time at any size."""
+    harness.require_tool("zstd")
+    piece = unit * ((16 << 20) // len(unit))
+    return perf_data.zstd(piece) * (size // len(piece))
+
+
+def zlib_zeros(size):
+    packer, piece = zlib.compressobj(9, wbits=-15), bytes(1 << 20)
+    block = packer.compress(piece) + packer.flush(zlib.Z_FULL_FLUSH)
+    return b"\x78\xda" + block * (size >> 20) + packer.flush() + struct.pack(">HH", size % 65521, 1)
+
+
+def xz_zeros():
+    def make(path):
+        packer = lzma.LZMACompressor(preset=0)
+        path.write_bytes(packer.compress(bytes(64 << 20)) + packer.flush())
+
+    return harness.cached("64 MiB", "zeros.xz", make)
+
+
+class Bombs(Case):
+    def test_in_a_debug_section(self):
+        whole = program().read_bytes()
+        for method, data in ((elf.ZLIB, zlib_zeros(GIB)), (elf.ZSTD, zstd_of(b"\0", GIB))):
+            path = self.save(elf.with_compressed(whole, ".debug_info", method, GIB, data))
+            self.assertSays(TOO_FAR, "vars", "-x", path, "twice")
+
+    def test_in_several_sections_together(self):
+        image, size = program().read_bytes() + bytes(100000), 16 << 20
+        for name in (".debug_abbrev", ".debug_str"):
+            image = elf.with_compressed(image, name, elf.ZSTD, size, zstd_of(b"\0", size))
+        self.assertSays("cannot read .debug_str", "vars", "-x", self.save(image), "twice",
+                        status=None)
+
+    def test_in_a_section_that_claims_to_be_small(self):
+        image = elf.with_compressed(program().read_bytes(), ".debug_info", elf.ZSTD, 1000,
+                                    zstd_of(b"\0", GIB))
+        self.assertSays("cannot inflate .debug_info", "vars", "-x", self.save(image), "twice")
+
+    def test_in_a_table_of_names(self):
+        size = 400 << 20
+        image = elf.with_compressed(program().read_bytes(), ".strtab", elf.ZLIB, size,
+                                    zlib_zeros(size))
+        with subprocess.Popen([harness.DWARFTAP, "funcs", "-x", self.save(image)],
+                              stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = status
+        self.assertEqual(status, 0)
+        self.assertLess(usage.ru_maxrss << 10, size)
+
+    def test_in_mini_debug_info_and_a_kernel_module(self):
+        path, module = self.scratch() / "program", self.scratch() / "driver.ko.xz"
+        subprocess.run(["objcopy", "-S", f"--add-section=.gnu_debugdata={xz_zeros()}", program(),
+                        path], check=True)
+        self.assertSays(f".gnu_debugdata {TOO_FAR}", "funcs", "-x", path, status=0)
+        module.write_bytes(xz_zeros().read_bytes())
+        self.assertSays(TOO_FAR, "probe", "-m", module, "-D", "work", status=1)
+
+    def compressed(self, stream):
+        recording = perf_data.with_samples([])
+        return recording.add(*(recording.record(81, stream[start:start + 60000])
+                               for start in range(0, len(stream), 60000))).as_pipe()
+
+    def test_in_a_recording(self):
+        made = perf_data.Recording()
+
+        def note(kind, is_continued):
+            return made.record(65, b"DTAP" + made.pack("B?HQ", kind, is_continued, 60000, 0)
+                               + bytes(60000))
+
+        for name, unit in {
+            "rounds": made.end_of_round(), "attributes": made.record(64, bytes(64)),
+            "names": made.comm(0, b"x" * 60000), "an endless note": note(6, True),
+            "definitions": note(2, False),
+        }.items():
+            with self.subTest(name):
+                path = self.save(self.compressed(zstd_of(unit, 16 * GIB)))
+                self.assertSays(TOO_FAR, "script", "-i", path, status=1)
+
+    def test_but_the_samples_of_a_spinning_thread_are_none(self):
+        made = perf_data.Recording()
+        stream = perf_data.zstd(b"".join(made.sample(time, tail=bytes(60000))
+                                         for time in range(1, 1001)))
+        self.assertLess(len(stream), 60000)
+        result = capped.dwarftap("script", "--json", "-i", self.save(self.compressed(stream)))
+        self.assertEqual(len(harness.Output(result.stdout).events), 1000)
+
+    def test_in_a_bundle(self):
+        recording, binary = perf_data.bundle_members(harness.FIXTURES / "stacks/version-1.bundle")
+        bomb = self.compressed(zstd_of(perf_data.Recording().end_of_round(), GIB))
+        path = self.save(perf_data.bundle([recording._replace(contents=bomb), binary]))
+        self.assertSays(TOO_FAR, "script", "-i", path, status=1)
+
+        bomb = elf.with_compressed(binary.contents, ".debug_info", elf.ZLIB, GIB, zlib_zeros(GIB))
+        path = self.save(perf_data.bundle([recording, binary._replace(contents=bomb)]))
+        self.assertIn("outer", self.assertSays(TOO_FAR, "script", "-i", path, status=0).stdout)
+
+
+class DebugInfo(Case):
+    def test_a_name_that_doubles_at_each_step_is_cut(self):
+        digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+        numbers = [*digits, *map("".join, itertools.product("1", digits))]
+        name = "_Z1fI1AIiiE" + "".join(f"S0_IS{n}_S{n}_E" for n in numbers[1:]) + "Evv"
+        path = self.scratch() / "program"
+        subprocess.run(["objcopy", "-g", f"--redefine-sym=twice={name}", program(), path],
+                       check=True)
+        self.assertRegex(capped.dwarftap("funcs", "-x", path).stdout, r"f<A<int, int>.*\.\.\.")
+
+    def test_a_type_with_a_vast_name_is_cut(self):
+        listed = capped.dwarftap("vars", "-x", harness.build("vast/type_name.c"), "take").stdout
+        self.assertRegex(listed, r"(?s)void \(\*\)\(void \(\*\)\(.*, \.\.\.\).*after")
+        self.assertLess(len(listed), 20000)
+
+    def test_paths_too_long_for_any_file_are_passed_over(self):
+        self.assertSays("did you mean 'short.c'?", "lines", "-x",
+                        harness.build("vast/file_names.s", flags=["-g0"]), "shorts.c")
+
+    def test_a_source_file(self):
+        folder = self.scratch()
+        with open(folder / "types.c", "wb") as source:
+            source.truncate(GIB)
+        self.assertSays("limit of 64.0 MiB", "lines", "-x", program(), "-s", folder, "twice",
+                        status=0)
