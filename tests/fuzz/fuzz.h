@@ -1,6 +1,21 @@
-/* What libFuzzer calls. Each target parses one input, and leaves the judging to the sanitizers. */
+/* What the targets share. Each parses one input, and leaves the judging to the sanitizers. */
 #pragma once
 
-#include "base/error.h"
+#include "module/module.h"
+#include "spec/spec.h"
+
+struct bundle;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* No input may make a target read this machine's files. */
+extern const struct search_paths fuzz_no_files;
+
+/* The descriptor of a file in memory that holds the input. */
+int fuzz_file(const uint8_t *data, size_t size);
+
+/* Takes a probe through both back ends: to eBPF, and to the definitions of tracefs. */
+void fuzz_compile(struct module *module, const struct probe_spec *probe);
+
+/* Reads the bytes `part` of a file into the output format that `choice` picks. */
+void fuzz_replay(int file, struct range part, const struct bundle *bundle, size_t choice);

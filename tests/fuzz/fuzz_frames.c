@@ -32,7 +32,7 @@ static void walk_functions(struct object *object, struct bytes stack)
 	CLEANUP(frame_steps_free) struct frame_steps steps = { .builder.arena = &arena };
 	struct frame_step_query query = { .object = object,
 					  .frames = frame_table_create(object, NULL, NULL) };
-	struct symbols *symbols = symbols_load(object, NULL);
+	struct symbols *symbols = symbols_load(object, NULL, NULL);
 	size_t count = 0;
 
 	FOR_EACH(symbol, symbols_all(symbols)) {

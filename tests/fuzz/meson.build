@@ -1,8 +1,11 @@
-foreach name : ['debug_info', 'frames', 'location', 'probe', 'recording']
+shared_by_fuzzers = static_library('fuzz', 'fuzz.c', dependencies: core)
+
+foreach name : ['bundle', 'debug_info', 'frames', 'location', 'probe', 'recording', 'symbols']
   executable(
     'fuzz_' + name,
     'fuzz_@0@.c'.format(name),
     dependencies: core,
+    link_with: shared_by_fuzzers,
     link_args: '-fsanitize=fuzzer',
   )
 endforeach

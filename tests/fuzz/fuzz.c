@@ -1,0 +1,145 @@
+#include "fuzz.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "bpfgen/bpfgen.h"
+#include "output/format.h"
+#include "output/json_sink.h"
+#include "output/profile_text.h"
+#include "output/script_sink.h"
+#include "output/text_sink.h"
+#include "replay/replay.h"
+#include "tracefs/translate.h"
+
+enum {
+	SITE_LIMIT = 100
+};
+
+const struct search_paths fuzz_no_files = { .root = "/nonexistent" };
+
+int fuzz_file(const uint8_t *data, size_t size)
+{
+	int file = memfd_create("input", MFD_CLOEXEC);
+
+	descriptor_write(file, data, size);
+	return file;
+}
+
+struct one_module {
+	struct module_finder finder;
+	struct modules modules;
+};
+
+static struct error *find(struct module_finder *self, UNUSED const struct point_spec *point,
+			  struct module_lists *lists)
+{
+	*lists = (struct module_lists){ &CONTAINER_OF(self, struct one_module, finder)->modules, 1,
+					1 };
+	return NULL;
+}
+
+static bool find_no_member(UNUSED struct bpf_environment *self, UNUSED const char *type,
+			   UNUSED const char *path, UNUSED uint32_t *offset)
+{
+	return false;
+}
+
+static struct error *compile(struct arena *arena, struct module *module, struct probe_spec probe)
+{
+	static const struct plan_options options = {
+		.sites = { .limit = SITE_LIMIT },
+		.values = { .string_limit = 32, .array_limit = 4 },
+	};
+	struct bpf_environment environment = {
+		.kernel = module_arch(module)->address_size == 8 ? module_arch(module)
+								 : arch_from_name("x86_64"),
+		.find_member = find_no_member,
+		.ring_size = 1 << 20,
+	};
+	struct one_module only = { .finder = { .find = find }, .modules = { &module, 1, 1 } };
+	struct compilation compilation;
+	struct blueprint blueprint;
+
+	TRY(blueprint_make(arena, &(struct probe_specs){ &probe, 1, 1 }, &only.finder, &options,
+			   &blueprint));
+	return bpfgen_compile(arena, &blueprint, &environment, &compilation);
+}
+
+static struct error *translate(struct arena *arena, struct module *module,
+			       const struct probe_spec *probe)
+{
+	static const struct translate_options options = { .sites = { .limit = SITE_LIMIT } };
+	struct tracefs_target target = {
+		.module = module, .name = "/input", .kernel = module_arch(module), .arena = arena
+	};
+
+	TRY(tracefs_check_probe(probe));
+	return tracefs_translate(&target, probe, &options, &(struct definitions){ 0 });
+}
+
+void fuzz_compile(struct module *module, const struct probe_spec *probe)
+{
+	AUTO_ARENA struct arena arena = { 0 };
+
+	error_free(compile(&arena, module, *probe));
+	error_free(translate(&arena, module, probe));
+}
+
+struct outputs {
+	struct writer *writer;
+	const struct environment *environment;
+	struct profile profile;
+	struct sink *probes;
+};
+
+static struct sink *create_sink(struct outputs *outputs, size_t choice)
+{
+	struct writer *writer = outputs->writer;
+
+	switch (choice % 5) {
+	case 0:
+		return json_sink_create(writer, NULL);
+	case 1:
+		outputs->probes = text_sink_create(
+			writer, &(struct text_sink_options){ writer, .flow = choice % 2 });
+		return script_sink_create(
+			writer, &(struct script_sink_options){ .probes = outputs->probes });
+	case 2:
+		return output_perfetto.create_in_file(writer, outputs->environment);
+	case 3:
+		return output_pprof.create_in_file(writer, outputs->environment);
+	default:
+		return profile_sink_create(&outputs->profile, &(struct profile_options){ 0 });
+	}
+}
+
+static void replay_into(struct replay *replay, const struct bundle *bundle, size_t choice,
+			struct writer *writer)
+{
+	struct outputs outputs = { .writer = writer, .environment = replay_environment(replay) };
+	struct sink *sink = create_sink(&outputs, choice);
+	struct replay_options options = {
+		.tracker = tracker_create(
+			&(struct tracker_options){ .search = &fuzz_no_files, .bundle = bundle }),
+		.describe = true,
+	};
+
+	if (succeeded(replay_run(replay, &options, sink)) && outputs.profile.nodes.count)
+		error_free(profile_write_folded(&outputs.profile, writer));
+	sink_destroy(&sink);
+	sink_destroy(&outputs.probes);
+	profile_free(&outputs.profile);
+	tracker_destroy(options.tracker);
+}
+
+void fuzz_replay(int file, struct range part, const struct bundle *bundle, size_t choice)
+{
+	AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	AUTO_WRITER struct writer *writer = writer_from_descriptor(nowhere, "nowhere");
+	CLEANUP(replay_close) struct replay *replay = NULL;
+
+	if (succeeded(replay_open_part("input", file, part, NULL, &replay)))
+		replay_into(replay, bundle, choice, writer);
+}
