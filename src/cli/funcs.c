@@ -4,24 +4,24 @@
 #include "cli/inspection.h"
 #include "resolve/sites/catalog.h"
 
-struct listing {
+struct catalog_output {
 	struct writer *writer;
 	struct module *module;
 	const char *prefix; /* "libc.so.6!", where a probe needs one */
 };
 
-static void add_json(const struct listing *listing, const struct catalog_entry *entry)
+static void add_json(const struct catalog_output *output, const struct catalog_entry *entry)
 {
-	struct json json = { .text = &listing->writer->buffer };
+	struct json json = { .text = &output->writer->buffer };
 	AUTO_TEXT struct text point = { 0 };
 
-	text_format(&point, "%s%s", listing->prefix, entry->point);
+	text_format(&point, "%s%s", output->prefix, entry->point);
 	json_begin_record(&json, entry->is_tracepoint ? "tracepoint"
 				 : entry->marker      ? "marker"
 						      : "function");
 	json_string(json_key(&json, "name"), entry->name);
 	json_string(json_key(&json, "point"), text_string(&point));
-	json_string(json_key(&json, "module"), module_path(listing->module));
+	json_string(json_key(&json, "module"), module_path(output->module));
 	if (entry->copies)
 		json_address(json_key(&json, "address"), entry->address);
 	json_unsigned(json_key(&json, "copies"), entry->copies);
@@ -33,12 +33,12 @@ static void add_json(const struct listing *listing, const struct catalog_entry *
 }
 
 /* Only a terminal gets more than the name, so that a pipe's lines are probes as they stand. */
-static void add_text(const struct listing *listing, const struct catalog_entry *entry)
+static void add_text(const struct catalog_output *output, const struct catalog_entry *entry)
 {
-	struct text *text = &listing->writer->buffer;
-	bool color = listing->writer->color;
+	struct text *text = &output->writer->buffer;
+	bool color = output->writer->color;
 
-	terminal_paint(text, color, INK_FILE, listing->prefix);
+	terminal_paint(text, color, INK_FILE, output->prefix);
 	terminal_paint(text, color, INK_FUNCTION, entry->point);
 	terminal_ink(text, color, INK_FAINT);
 	if (color && entry->inlined_copies)
@@ -71,16 +71,16 @@ static struct error *run_funcs(struct invocation *invocation, void *closure)
 				  "'dwarftap lines' shows what is inside a function");
 	TRY(inspection_open(&inspection, invocation, settings, &point));
 	FOR_EACH(module, &inspection.modules) {
-		struct listing listing = { inspection.writer, *module,
-					   prefix_for(invocation->arena, &point, *module,
-						      module == inspection.modules.items) };
+		struct catalog_output output = { inspection.writer, *module,
+						 prefix_for(invocation->arena, &point, *module,
+							    module == inspection.modules.items) };
 		AUTO_ARENA struct arena arena = { 0 };
 		struct catalog catalog = { 0 };
 
 		catalog_list(&arena, *module, &point, settings->no_inlines, &catalog);
 		count += catalog.count;
 		FOR_EACH(entry, &catalog) {
-			(settings->output.json ? add_json : add_text)(&listing, entry);
+			(settings->output.json ? add_json : add_text)(&output, entry);
 			TRY(writer_drain(inspection.writer));
 		}
 	}

@@ -108,7 +108,7 @@ static void name_inlined_copy(struct site *site)
 static struct error *list_sites(const struct vars_settings *settings, struct writer *writer,
 				const struct point_spec *point, const struct sites *sites)
 {
-	const struct listing_options options = { .at_return = point->kind == POINT_RETURN,
+	const struct variable_choice options = { .at_return = point->kind == POINT_RETURN,
 						 .globals = settings->globals };
 	bool is_described = false;
 

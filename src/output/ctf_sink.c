@@ -245,18 +245,18 @@ static void destroy(struct sink *self)
 /* A reader takes every file in the folder for a stream, unless its name begins with a dot. */
 static struct error *check_contents(const char *directory)
 {
-	DIR *listing = opendir(directory);
+	DIR *folder = opendir(directory);
 	struct error *error = NULL;
 
-	if (!listing)
+	if (!folder)
 		return error_system(errno, "cannot open %s", directory);
-	for (struct dirent *entry; !error && (entry = readdir(listing));)
+	for (struct dirent *entry; !error && (entry = readdir(folder));)
 		if (fnmatch("@(.*|metadata|" STREAM_PREFIX "+([0-9]))", entry->d_name,
 			    FNM_EXTMATCH))
 			error = error_hint(
 				error_failure("%s already holds %s", directory, entry->d_name),
 				"a trace needs a folder of its own");
-	closedir(listing);
+	closedir(folder);
 	return error;
 }
 

@@ -101,15 +101,21 @@ void event_text_add_margin(struct event_printer *printer, struct text *text,
 	terminal_ink(text, printer->color, INK_PLAIN);
 }
 
+void event_text_add_field(struct event_printer *printer, struct text *text,
+			  const struct event *event, size_t index)
+{
+	struct bytes label = event_text_labels(printer, event->schema)->fields[index];
+
+	text_add_bytes(text, label.data, label.size);
+	value_text_add(text, printer->color, &event->values[index]);
+}
+
 void event_text_add_fields(struct event_printer *printer, struct text *text,
 			   const struct event *event)
 {
-	const struct event_labels *labels = event_text_labels(printer, event->schema);
-
 	for (size_t i = 0; i < event->schema->field_count; i++) {
 		text_add_char(text, ' ');
-		text_add_bytes(text, labels->fields[i].data, labels->fields[i].size);
-		value_text_add(text, printer->color, &event->values[i]);
+		event_text_add_field(printer, text, event, i);
 	}
 }
 

@@ -1,4 +1,4 @@
-/* The parts of an event's line, which the list of events and the flow of calls share. */
+/* The parts of an event's line, which the list of events and the view of calls share. */
 #pragma once
 
 #include "base/table.h"
@@ -36,7 +36,11 @@ const struct event_labels *event_text_labels(struct event_printer *printer,
 void event_text_add_margin(struct event_printer *printer, struct text *text,
 			   const struct event *event);
 
-/* Each field as NAME=VALUE after a space. */
+/* NAME=VALUE. */
+void event_text_add_field(struct event_printer *printer, struct text *text,
+			  const struct event *event, size_t index);
+
+/* Each field, after a space. */
 void event_text_add_fields(struct event_printer *printer, struct text *text,
 			   const struct event *event);
 

@@ -1,10 +1,10 @@
 sources += files(
   'aggregate_text.c',
+  'call_view.c',
   'ctf_layout.c',
   'ctf_sink.c',
   'event_text.c',
   'flame_graph.c',
-  'flow.c',
   'json_sink.c',
   'number.c',
   'perfetto_sink.c',

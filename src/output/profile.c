@@ -163,7 +163,7 @@ static struct error *add_event(struct sink *self, const struct event *event)
 	struct profile *profile = sink->profile;
 	const struct stack *stack = event->stack;
 	uint32_t node = tree_of(sink, event->schema);
-	struct tally *tally;
+	struct cost *cost;
 
 	if (!node)
 		return NULL;
@@ -178,9 +178,9 @@ static struct error *add_event(struct sink *self, const struct event *event)
 		for (size_t i = stack->count; i-- > 0;)
 			node = child_of(profile, node, function_of(sink, stack->frames[i]));
 	}
-	tally = &profile->nodes.items[node].self;
-	tally->samples++;
-	tally->weight += MAX(event->period, 1);
+	cost = &profile->nodes.items[node].self;
+	cost->samples++;
+	cost->weight += MAX(event->period, 1);
 	return NULL;
 }
 
@@ -213,9 +213,9 @@ void profile_free(struct profile *profile)
 	arena_free(&profile->arena);
 }
 
-struct tally *profile_totals(const struct profile *profile)
+struct cost *profile_totals(const struct profile *profile)
 {
-	struct tally *totals = memory_allocate(profile->nodes.count, sizeof(*totals));
+	struct cost *totals = memory_allocate(profile->nodes.count, sizeof(*totals));
 
 	for (size_t i = profile->nodes.count; i-- > 1;) {
 		const struct profile_node *node = &profile->nodes.items[i];

@@ -19,14 +19,14 @@ struct profile_function {
 };
 
 /* A sample of a counter can stand for any number of its counts: its weight. */
-struct tally {
+struct cost {
 	uint64_t samples, weight;
 };
 
 /* Nodes refer to each other by index. Node 0 is the parent of the events, and no node's child. */
 struct profile_node {
 	uint32_t function, parent, first_child, next_sibling;
-	struct tally self;
+	struct cost self;
 };
 
 struct profile_options {
@@ -56,8 +56,8 @@ struct sink *profile_sink_create(struct profile *profile, const struct profile_o
 
 void profile_free(struct profile *profile);
 
-/* Each node's own tally with those of all below it, for the caller to free. */
-struct tally *profile_totals(const struct profile *profile);
+/* Each node's own cost with those of all below it, for the caller to free. */
+struct cost *profile_totals(const struct profile *profile);
 
 /*
  * Visits the nodes below `root`, without recursion: each is given once on the way down and once

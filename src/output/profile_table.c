@@ -10,26 +10,26 @@
 
 struct row {
 	const struct profile_function *function;
-	struct tally self, total;
+	struct cost self, total;
 	uint32_t open_count; /* of its calls on the path being walked */
 };
 
 /* One event's table. */
 struct section {
 	const char *event;
-	struct tally all;
+	struct cost all;
 	uint64_t incomplete;
 	VECTOR(struct row) rows;
 	size_t shown_count;
 };
 
-static void add_tally(struct tally *sum, struct tally more)
+static void add_cost(struct cost *sum, struct cost more)
 {
 	sum->samples += more.samples;
 	sum->weight += more.weight;
 }
 
-static void sum_rows(const struct profile *profile, const struct tally *totals, uint32_t tree,
+static void sum_rows(const struct profile *profile, const struct cost *totals, uint32_t tree,
 		     struct section *section)
 {
 	AUTO_FREE struct row *rows = memory_allocate(profile->functions.count, sizeof(*rows));
@@ -43,9 +43,9 @@ static void sum_rows(const struct profile *profile, const struct tally *totals, 
 			row->open_count--;
 			continue;
 		}
-		add_tally(&row->self, node->self);
+		add_cost(&row->self, node->self);
 		if (row->open_count++ == 0) /* a recursive function counts once in each stack */
-			add_tally(&row->total, totals[walk.node]);
+			add_cost(&row->total, totals[walk.node]);
 	}
 	for (size_t i = 0; i < profile->functions.count; i++) {
 		rows[i].function = &profile->functions.items[i];
@@ -76,7 +76,7 @@ static int compare_by_total(const void *left, const void *right)
 	return COMPARE(b->total.weight, a->total.weight) ?: compare_by_self(a, b);
 }
 
-static double percent(const struct section *section, struct tally part)
+static double percent(const struct section *section, struct cost part)
 {
 	return 100.0 * (double)part.weight / (double)MAX(section->all.weight, 1);
 }
@@ -160,7 +160,7 @@ static struct error *write_text(const struct section *section, struct writer *wr
 	return writer_drain(writer);
 }
 
-static struct error *write_section(const struct profile *profile, const struct tally *totals,
+static struct error *write_section(const struct profile *profile, const struct cost *totals,
 				   uint32_t tree, const struct profile_table_options *options,
 				   struct writer *writer)
 {
@@ -180,7 +180,7 @@ struct error *profile_write_table(const struct profile *profile,
 				  const struct profile_table_options *options,
 				  struct writer *writer)
 {
-	AUTO_FREE struct tally *totals = profile_totals(profile);
+	AUTO_FREE struct cost *totals = profile_totals(profile);
 
 	for (uint32_t node = 1; node < profile->nodes.count; node++) {
 		if (profile->nodes.items[node].parent != 0)

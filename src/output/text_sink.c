@@ -5,14 +5,14 @@
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "output/aggregate_text.h"
-#include "output/flow.h"
+#include "output/call_view.h"
 #include "output/summary_text.h"
 
 struct text_sink {
 	struct sink sink;
 	struct writer *output;
 	struct event_printer printer;
-	struct flow flow;
+	struct call_view view;
 };
 
 static struct text_sink *text_sink_of(struct sink *self)
@@ -33,9 +33,9 @@ static struct error *write_event(struct sink *self, const struct event *event)
 	return writer_drain(sink->output);
 }
 
-static struct error *write_flow_event(struct sink *self, const struct event *event)
+static struct error *write_call(struct sink *self, const struct event *event)
 {
-	flow_add(&text_sink_of(self)->flow, event);
+	call_view_add(&text_sink_of(self)->view, event);
 	return writer_drain(text_sink_of(self)->output);
 }
 
@@ -45,7 +45,7 @@ static struct error *write_aggregate(struct sink *self, const struct aggregate *
 	struct text *text = &sink->output->buffer;
 	bool color = sink->printer.color;
 
-	flow_release(&sink->flow);
+	call_view_release(&sink->view);
 	text_add(text, writer_position(sink->output) ? "\n" : "");
 	terminal_paint(text, color, INK_FUNCTION, aggregate->name);
 	if (!aggregate->is_final)
@@ -57,7 +57,7 @@ static struct error *write_aggregate(struct sink *self, const struct aggregate *
 
 static struct error *flush(struct sink *self)
 {
-	flow_release(&text_sink_of(self)->flow);
+	call_view_release(&text_sink_of(self)->view);
 	return writer_flush(text_sink_of(self)->output);
 }
 
@@ -72,7 +72,7 @@ static struct error *write_summary(struct sink *self, const struct summary *summ
 
 static struct error *finish(struct sink *self)
 {
-	flow_release(&text_sink_of(self)->flow);
+	call_view_release(&text_sink_of(self)->view);
 	return writer_finish(text_sink_of(self)->output);
 }
 
@@ -80,7 +80,7 @@ static void destroy(struct sink *self)
 {
 	struct text_sink *sink = text_sink_of(self);
 
-	flow_free(&sink->flow);
+	call_view_free(&sink->view);
 	event_printer_free(&sink->printer);
 	free(sink);
 }
@@ -90,7 +90,7 @@ struct sink *text_sink_create(struct writer *output, const struct text_sink_opti
 	struct text_sink *sink = NEW(struct text_sink);
 
 	sink->sink = (struct sink){
-		.event = options->flow ? write_flow_event : write_event,
+		.event = options->flow ? write_call : write_event,
 		.aggregate = write_aggregate,
 		.summary = options->summary ? write_summary : NULL,
 		.flush = flush,
@@ -99,6 +99,6 @@ struct sink *text_sink_create(struct writer *output, const struct text_sink_opti
 	};
 	sink->output = output;
 	sink->printer = (struct event_printer){ .options = *options, .color = output->color };
-	sink->flow = (struct flow){ .printer = &sink->printer, .text = &output->buffer };
+	sink->view = (struct call_view){ .printer = &sink->printer, .text = &output->buffer };
 	return &sink->sink;
 }

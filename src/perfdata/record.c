@@ -277,7 +277,7 @@ uint64_t perf_sample_registers(const struct perf_attribute *attribute,
 			continue;
 		registers[own->number] =
 			zero_extend(sampled[own->perf_index], 8 * arch->address_size);
-		known |= UINT64_C(1) << own->number;
+		known |= register_bit(own->number);
 	}
 	return known;
 }

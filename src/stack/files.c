@@ -287,7 +287,7 @@ void files_free(struct files *files)
 		module_close(file->module);
 		jit_map_free(&file->jit_map);
 		table_free(&file->originals);
-		table_free(&file->locations);
+		table_free(&file->spots);
 	}
 	vector_free(&files->all);
 	table_free(&files->by_key);

@@ -26,7 +26,7 @@ struct mapped_file {
 	struct module *module; /* NULL if it was not found */
 	struct jit_map jit_map;
 
-	struct table originals, locations; /* by link address, and the rest by loaded address */
+	struct table originals, spots; /* by link address, and the rest by loaded address */
 	uint64_t ended_stacks[STACK_END_COUNT];
 };
 

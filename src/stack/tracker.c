@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "stack/internal.h"
 
-/* Makes the cache of locations forget the process. */
+/* Makes the cache of spots forget the process. */
 static void renew(struct tracker *tracker, struct process *process)
 {
 	process->version = ++tracker->last_version;
@@ -36,9 +36,9 @@ void tracker_destroy(struct tracker *tracker)
 		free_process(entry->value);
 	table_free(&tracker->processes);
 	vector_free(&tracker->kernel.space);
-	table_free(&tracker->kernel_locations);
-	table_free(&tracker->point_locations);
-	table_free(&tracker->unmapped_locations);
+	table_free(&tracker->kernel_spots);
+	table_free(&tracker->point_spots);
+	table_free(&tracker->unmapped_spots);
 	vector_free(&tracker->source_frames);
 	vector_free(&tracker->frames);
 	frame_steps_free(&tracker->steps);
@@ -133,7 +133,7 @@ bool tracker_mapping_at(struct tracker *tracker, int32_t pid, uint64_t address,
 		return in_kernel && tracker->files.options.is_live &&
 		       kernel_names_running(&tracker->kernel_names, &tracker->files, mapping) &&
 		       range_contains(mapping->range, address);
-	file = in_kernel ? region->file : location_at(&subject, address, true)->file;
+	file = in_kernel ? region->file : spot_at(&subject, address, true)->file;
 	*mapping = (struct mapping){
 		.range = region->range,
 		.file_offset = region->file_offset,

@@ -9,19 +9,19 @@ enum {
 	PREFETCH_LIMIT = 16 << 10,
 };
 
-static inline void add_frames(struct tracker *tracker, struct location *location)
+static inline void add_frames(struct tracker *tracker, struct spot *spot)
 {
-	if (!location->frames)
-		location_name(tracker, location);
-	for (uint32_t i = 0; i < location->frame_count; i++)
-		VECTOR_PUSH(&tracker->frames, &location->frames[i]);
+	if (!spot->frames)
+		spot_name(tracker, spot);
+	for (uint32_t i = 0; i < spot->frame_count; i++)
+		VECTOR_PUSH(&tracker->frames, &spot->frames[i]);
 }
 
 /* Notes which file a stack ended in, for the closing line. */
-static enum stack_end end_in(const struct location *location, enum stack_end end)
+static enum stack_end end_in(const struct spot *spot, enum stack_end end)
 {
-	if (location->file)
-		location->file->ended_stacks[end]++;
+	if (spot->file)
+		spot->file->ended_stacks[end]++;
 	return end;
 }
 
@@ -41,11 +41,11 @@ static uint64_t code_mask_of(const struct subject *subject, uint64_t stack_point
 }
 
 /* Why a frame that has no rules ends its stack. */
-static enum stack_end end_without_rules(const struct location *location)
+static enum stack_end end_without_rules(const struct spot *spot)
 {
-	const struct mapped_file *file = location->file;
+	const struct mapped_file *file = spot->file;
 
-	if (location->step->kind == UNWIND_NO_CODE &&
+	if (spot->step->kind == UNWIND_NO_CODE &&
 	    (file->kind == FILE_BINARY || file->kind == FILE_VDSO))
 		return STACK_MISSING_FILE;
 	return STACK_NO_UNWIND_INFO;
@@ -54,41 +54,41 @@ static enum stack_end end_without_rules(const struct location *location)
 struct unwinding {
 	struct subject subject;
 	struct walk walk;
-	struct location *location, *callee;
+	struct spot *spot, *callee;
 	bool takes_shortcuts;
 
 	/* The last frame whose step was inferred or guessed, and the count of frames with it. */
-	const struct location *doubted;
+	const struct spot *doubted;
 	size_t count_at_doubt;
 	unsigned depth, depth_at_doubt;
 };
 
 /* Whether the walk's new program counter is to be believed. If not, the stack ends without it. */
-static bool is_believable(const struct unwinding *unwinding, const struct location *location)
+static bool is_believable(const struct unwinding *unwinding, const struct spot *spot)
 {
-	if (location->step->kind == UNWIND_PLANTED)
-		return unwinding->doubted != unwinding->location;
-	return location->file && location->step->kind != UNWIND_IMPOSSIBLE;
+	if (spot->step->kind == UNWIND_PLANTED)
+		return unwinding->doubted != unwinding->spot;
+	return spot->file && spot->step->kind != UNWIND_IMPOSSIBLE;
 }
 
 static bool step_out(struct unwinding *unwinding, enum stack_end *end)
 {
-	const struct location *location = unwinding->location;
-	const struct frame_step *step = location->step;
+	const struct spot *spot = unwinding->spot;
+	const struct frame_step *step = spot->step;
 
 	if (step->is_inferred || step->kind != UNWIND_RULES) {
 		if (step->kind == UNWIND_OUTERMOST || step->kind == UNWIND_PLANTED) {
 			*end = STACK_COMPLETE;
 			return false;
 		}
-		unwinding->doubted = location;
+		unwinding->doubted = spot;
 		unwinding->depth_at_doubt = unwinding->depth;
 		unwinding->count_at_doubt = unwinding->subject.tracker->frames.count;
 	}
 	if (step->kind == UNWIND_RULES)
-		return walk_step(&unwinding->walk, step, location->load_bias, end);
-	*end = end_without_rules(location);
-	return guess_step(&unwinding->subject, location, unwinding->callee, &unwinding->walk);
+		return walk_step(&unwinding->walk, step, spot->load_bias, end);
+	*end = end_without_rules(spot);
+	return guess_step(&unwinding->subject, spot, unwinding->callee, &unwinding->walk);
 }
 
 static inline uint64_t word_at(const uint8_t *bytes, bool is_wide)
@@ -115,40 +115,40 @@ static void take_shortcuts(struct unwinding *unwinding)
 	const bool is_wide = arch->address_size == 8;
 	uint64_t top = walk->registers[arch->stack_pointer] - start;
 	uint64_t frame = walk->registers[arch->frame_pointer] - start;
-	struct location *location = unwinding->location, *callee = NULL;
+	struct spot *spot = unwinding->spot, *callee = NULL;
 	unsigned depth = unwinding->depth;
 
-	for (; location->step->shortcut.exists && !location->step->is_inferred; depth++) {
-		const struct shortcut *shortcut = &location->step->shortcut;
+	for (; spot->step->shortcut.exists && !spot->step->is_inferred; depth++) {
+		const struct shortcut *shortcut = &spot->step->shortcut;
 		uint64_t cfa = (shortcut->is_from_frame_pointer ? frame : top) +
 			       (uint64_t)(int64_t)shortcut->cfa_offset;
-		struct location *caller;
+		struct spot *caller;
 
 		if (cfa <= top || cfa > copy.size ||
 		    cfa < MAX(shortcut->return_depth, shortcut->frame_pointer_depth))
 			break;
-		caller = location_at(&subject,
-				     word_at(copy.data + cfa - shortcut->return_depth, is_wide) &
-					     code_mask,
-				     false);
+		caller = spot_at(&subject,
+				 word_at(copy.data + cfa - shortcut->return_depth, is_wide) &
+					 code_mask,
+				 false);
 		if (caller->step->kind != UNWIND_RULES)
 			break;
 		if (shortcut->frame_pointer_depth)
 			frame = word_at(copy.data + cfa - shortcut->frame_pointer_depth, is_wide) -
 				start;
 		top = cfa;
-		callee = location;
-		location = caller;
-		add_frames(subject.tracker, location);
+		callee = spot;
+		spot = caller;
+		add_frames(subject.tracker, spot);
 	}
 	if (!callee)
 		return;
 	walk->registers[arch->stack_pointer] = start + top;
 	walk->registers[arch->frame_pointer] = start + frame;
-	walk->registers[arch->program_counter] = location->address;
+	walk->registers[arch->program_counter] = spot->address;
 	walk->known &= register_bit(arch->stack_pointer) | register_bit(arch->frame_pointer) |
 		       register_bit(arch->program_counter);
-	unwinding->location = location;
+	unwinding->spot = spot;
 	unwinding->callee = callee;
 	unwinding->depth = depth;
 }
@@ -162,7 +162,7 @@ static bool can_take_shortcuts(const struct unwinding *unwinding)
 	       (walk->known & register_bit(walk->arch->frame_pointer));
 }
 
-/* Leaves `location` at the last frame that it added. */
+/* Leaves `spot` at the last frame that it added. */
 static enum stack_end climb(struct unwinding *unwinding)
 {
 	struct walk *walk = &unwinding->walk;
@@ -171,19 +171,18 @@ static enum stack_end climb(struct unwinding *unwinding)
 	enum stack_end end;
 
 	while (++unwinding->depth < limit) {
-		struct location *caller;
+		struct spot *caller;
 
 		if (can_take_shortcuts(unwinding))
 			take_shortcuts(unwinding);
 		if (!step_out(unwinding, &end))
 			return end;
-		caller = location_at(&unwinding->subject,
-				     walk->registers[walk->arch->program_counter],
-				     walk->is_interrupted);
+		caller = spot_at(&unwinding->subject, walk->registers[walk->arch->program_counter],
+				 walk->is_interrupted);
 		if (!is_believable(unwinding, caller))
 			return STACK_BAD_FRAME;
-		unwinding->callee = unwinding->location;
-		unwinding->location = caller;
+		unwinding->callee = unwinding->spot;
+		unwinding->spot = caller;
 		add_frames(unwinding->subject.tracker, caller);
 	}
 	return STACK_DEPTH_LIMIT;
@@ -213,7 +212,7 @@ static enum stack_end unwind_from(const struct unwinding *start)
 	}
 	if (end != STACK_BAD_FRAME || !unwinding.doubted ||
 	    unwinding.depth > unwinding.depth_at_doubt + DOUBT_DEPTH)
-		return end_in(unwinding.location, end);
+		return end_in(unwinding.spot, end);
 	/* A bad frame casts doubt on all that came of the last step that no table vouched for. */
 	tracker->frames.count = unwinding.count_at_doubt;
 	return end_in(unwinding.doubted, end_without_rules(unwinding.doubted));
@@ -224,7 +223,7 @@ static enum stack_end unwind_copy(const struct subject *subject, const struct sn
 	const struct arch *arch = subject->arch;
 	struct unwinding unwinding = { .subject = *subject };
 	struct walk *walk = &unwinding.walk;
-	struct location *first;
+	struct spot *first;
 
 	for (uint64_t left = snapshot->known_registers; left; left &= left - 1) {
 		unsigned number = (unsigned)__builtin_ctzll(left);
@@ -240,24 +239,24 @@ static enum stack_end unwind_copy(const struct subject *subject, const struct sn
 	walk->big_endian = snapshot->big_endian;
 	walk->code_mask = code_mask_of(subject, walk->stack_start);
 
-	first = location_at(subject, walk->registers[arch->program_counter], true);
+	first = spot_at(subject, walk->registers[arch->program_counter], true);
 	/* Inside exec, the registers are still those of a program that is gone. */
 	if (!first->file && subject->process->is_starting && snapshot->kernel_chain_length)
 		return STACK_COMPLETE;
 	subject->process->is_starting = false;
 	add_frames(subject->tracker,
-		   location_of_point(subject->tracker,
-				     snapshot->shown_address
-					     ? location_at(subject, snapshot->shown_address, true)
-					     : first,
-				     snapshot->point));
+		   spot_of_point(subject->tracker,
+				 snapshot->shown_address
+					 ? spot_at(subject, snapshot->shown_address, true)
+					 : first,
+				 snapshot->point));
 	if (!first->file)
 		return subject->process->space.count ? STACK_BAD_FRAME : STACK_MISSING_FILE;
 	if (!(walk->known & register_bit(arch->stack_pointer)))
 		return STACK_NOT_RECORDED;
 	if (first->module && module_arch(first->module) != arch)
 		return end_in(first, STACK_MISSING_FILE);
-	unwinding.location = first;
+	unwinding.spot = first;
 	return unwind_from(&unwinding);
 }
 
@@ -270,23 +269,21 @@ static enum stack_end name_user_chain(const struct subject *subject,
 {
 	uint64_t code_mask = code_mask_of(subject, 0);
 	bool is_checked = snapshot->chain_end == STACK_NOT_RECORDED;
-	struct location *location = NULL;
+	struct spot *spot = NULL;
 
 	for (size_t i = 0; i < snapshot->user_chain_length; i++) {
-		const struct location *callee = location;
+		const struct spot *callee = spot;
 		uint64_t address = snapshot->user_chain[i];
 
 		if (!callee)
-			location = location_at(subject, snapshot->shown_address ?: address, true);
+			spot = spot_at(subject, snapshot->shown_address ?: address, true);
 		else
-			location =
-				location_at(subject, address & code_mask, callee->step->is_signal);
-		if (is_checked && callee && callee->module && !location->file)
+			spot = spot_at(subject, address & code_mask, callee->step->is_signal);
+		if (is_checked && callee && callee->module && !spot->file)
 			return end_in(callee, STACK_NOT_RECORDED);
-		add_frames(subject->tracker, location);
+		add_frames(subject->tracker, spot);
 	}
-	if (is_checked && snapshot->user_chain_length > 1 &&
-	    location->step->kind == UNWIND_OUTERMOST)
+	if (is_checked && snapshot->user_chain_length > 1 && spot->step->kind == UNWIND_OUTERMOST)
 		return STACK_COMPLETE;
 	return snapshot->chain_end;
 }
@@ -305,9 +302,9 @@ const struct stack *tracker_unwind(struct tracker *tracker, const struct snapsho
 	tracker->frames.count = 0;
 	for (size_t i = 0; i < snapshot->kernel_chain_length; i++)
 		add_frames(tracker,
-			   location_of_point(
-				   tracker, location_at(&kernel, snapshot->kernel_chain[i], i == 0),
-				   i == 0 ? snapshot->point : NULL));
+			   spot_of_point(tracker,
+					 spot_at(&kernel, snapshot->kernel_chain[i], i == 0),
+					 i == 0 ? snapshot->point : NULL));
 	if (user.arch && (snapshot->known_registers & register_bit(user.arch->program_counter)))
 		end = unwind_copy(&user, snapshot);
 	else

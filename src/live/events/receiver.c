@@ -34,7 +34,7 @@ static void read_registers(struct snapshot *snapshot, const uint8_t *saved)
 			continue;
 		snapshot->registers[number] = zero_extend(
 			*(const uint64_t *)(saved + place->pt_regs_offset), arch->address_size * 8);
-		snapshot->known_registers |= UINT64_C(1) << number;
+		snapshot->known_registers |= register_bit(number);
 	}
 }
 

@@ -93,7 +93,7 @@ static const struct map_kind {
 };
 
 /* One map, while it is read. */
-struct listing {
+struct map_dump {
 	struct arena arena;
 	const struct user_map *map;
 	struct map_kind kind;
@@ -103,9 +103,9 @@ struct listing {
 	VECTOR(struct aggregate_row) rows;
 };
 
-static void listing_free(struct listing *listing)
+static void map_dump_free(struct map_dump *dump)
 {
-	arena_free(&listing->arena);
+	arena_free(&dump->arena);
 }
 
 /* A map may give only a size. */
@@ -123,54 +123,52 @@ static const struct shape *shape_or_bytes(struct user_object *user, uint32_t typ
 }
 
 /* The sink may remember schemas, so these live as long as the object. */
-static void describe(struct user_object *user, struct listing *listing)
+static void describe(struct user_object *user, struct map_dump *dump)
 {
-	const struct user_map *map = listing->map;
+	const struct user_map *map = dump->map;
 	uint32_t value_size = map->definition.value_size;
 	struct field *fields;
 	size_t count;
 
-	if (listing->kind.has_keys && !map->holds_variables)
-		listing->key = form_of(
-			&user->arena, shape_or_bytes(user, map->key_type, map->definition.key_size),
-			"key");
-	listing->value =
+	if (dump->kind.has_keys && !map->holds_variables)
+		dump->key = form_of(&user->arena,
+				    shape_or_bytes(user, map->key_type, map->definition.key_size),
+				    "key");
+	dump->value =
 		form_of(&user->arena, shape_or_bytes(user, map->value_type, value_size), "value");
-	count = listing->key.schema.field_count;
+	count = dump->key.schema.field_count;
 	fields = ARENA_ARRAY(&user->arena, struct field, count + 1);
 	for (size_t i = 0; i < count; i++)
-		fields[i] = listing->key.schema.fields[i];
+		fields[i] = dump->key.schema.fields[i];
 	fields[count] = (struct field){ "$cpu", shape_integer(4, false, STYLE_DECIMAL) };
-	listing->schema =
-		ARENA_MAKE(&user->arena, struct schema, .fields = fields, .name = map->name,
-			   .field_count = count + listing->kind.is_per_cpu);
-	listing->copies = listing->kind.is_per_cpu ? (size_t)MAX(libbpf_num_possible_cpus(), 1) : 1;
-	listing->stride = align_up(value_size, sizeof(uint64_t));
+	dump->schema = ARENA_MAKE(&user->arena, struct schema, .fields = fields, .name = map->name,
+				  .field_count = count + dump->kind.is_per_cpu);
+	dump->copies = dump->kind.is_per_cpu ? (size_t)MAX(libbpf_num_possible_cpus(), 1) : 1;
+	dump->stride = align_up(value_size, sizeof(uint64_t));
 }
 
-static void add_row(struct listing *listing, const uint8_t *key, size_t cpu, const uint8_t *data)
+static void add_row(struct map_dump *dump, const uint8_t *key, size_t cpu, const uint8_t *data)
 {
-	struct arena *arena = &listing->arena;
-	const struct schema *columns = &listing->value.schema;
-	size_t key_count = listing->key.schema.field_count;
+	struct arena *arena = &dump->arena;
+	const struct schema *columns = &dump->value.schema;
+	size_t key_count = dump->key.schema.field_count;
 	struct value *keys = ARENA_ARRAY(arena, struct value, key_count + 1);
 	struct statistic *statistics = ARENA_ARRAY(arena, struct statistic, columns->field_count);
 	const struct value *values =
-		form_decode(&listing->value, arena, arena_copy(arena, data, listing->stride));
+		form_decode(&dump->value, arena, arena_copy(arena, data, dump->stride));
 
 	if (key_count)
 		memcpy(keys,
-		       form_decode(&listing->key, arena,
-				   arena_copy(arena, key, listing->key.shape->size)),
+		       form_decode(&dump->key, arena,
+				   arena_copy(arena, key, dump->key.shape->size)),
 		       key_count * sizeof(*keys));
 	keys[key_count] =
-		(struct value){ .shape = listing->schema->fields[key_count].shape, .low = cpu };
+		(struct value){ .shape = dump->schema->fields[key_count].shape, .low = cpu };
 	for (size_t i = 0; i < columns->field_count; i++)
 		statistics[i] =
 			(struct statistic){ .name = columns->fields[i].name, .value = values[i] };
-	ARENA_PUSH(
-		arena, &listing->rows,
-		(struct aggregate_row){ listing->schema, keys, statistics, columns->field_count });
+	ARENA_PUSH(arena, &dump->rows,
+		   (struct aggregate_row){ dump->schema, keys, statistics, columns->field_count });
 }
 
 static bool is_all_zeros(const uint8_t *data, size_t size)
@@ -178,34 +176,34 @@ static bool is_all_zeros(const uint8_t *data, size_t size)
 	return !data[0] && memcmp(data, data + 1, size - 1) == 0;
 }
 
-static void add_entry(struct listing *listing, const uint8_t *key, const uint8_t *data)
+static void add_entry(struct map_dump *dump, const uint8_t *key, const uint8_t *data)
 {
-	const struct map_kind *kind = &listing->kind;
-	bool may_hide = kind->is_array && listing->map->definition.entries > 1;
-	size_t before = listing->rows.count;
+	const struct map_kind *kind = &dump->kind;
+	bool may_hide = kind->is_array && dump->map->definition.entries > 1;
+	size_t before = dump->rows.count;
 
-	for (size_t cpu = 0; cpu < listing->copies; cpu++)
-		if (!is_all_zeros(data + cpu * listing->stride, listing->stride))
-			add_row(listing, key, cpu, data + cpu * listing->stride);
-	if (listing->rows.count == before && !may_hide)
-		add_row(listing, key, 0, data);
+	for (size_t cpu = 0; cpu < dump->copies; cpu++)
+		if (!is_all_zeros(data + cpu * dump->stride, dump->stride))
+			add_row(dump, key, cpu, data + cpu * dump->stride);
+	if (dump->rows.count == before && !may_hide)
+		add_row(dump, key, 0, data);
 }
 
 /* Gives 0 or a negative errno value. */
-static int read_entries(struct listing *listing)
+static int read_entries(struct map_dump *dump)
 {
-	int map = listing->map->descriptor, result = 0;
-	uint8_t *key = ARENA_ARRAY(&listing->arena, uint8_t, listing->map->definition.key_size + 1);
-	uint8_t *data = arena_allocate(&listing->arena, listing->copies, listing->stride);
+	int map = dump->map->descriptor, result = 0;
+	uint8_t *key = ARENA_ARRAY(&dump->arena, uint8_t, dump->map->definition.key_size + 1);
+	uint8_t *data = arena_allocate(&dump->arena, dump->copies, dump->stride);
 
-	for (uint32_t i = 0; i < listing->map->definition.entries && !result; i++) {
-		if (listing->kind.is_queue)
+	for (uint32_t i = 0; i < dump->map->definition.entries && !result; i++) {
+		if (dump->kind.is_queue)
 			result = bpf_map_lookup_and_delete_elem(map, NULL, data);
 		else
 			result = bpf_map_get_next_key(map, i ? key : NULL, key)
 					 ?: bpf_map_lookup_elem(map, key, data);
 		if (!result)
-			add_entry(listing, key, data);
+			add_entry(dump, key, data);
 	}
 	return result == -ENOENT ? 0 : result;
 }
@@ -223,22 +221,22 @@ static int compare_rows(const void *left, const void *right)
 static struct error *report_map(struct user_object *user, const struct user_map *map,
 				struct sink *sink, uint64_t time)
 {
-	CLEANUP(listing_free) struct listing listing = { .map = map };
+	CLEANUP(map_dump_free) struct map_dump dump = { .map = map };
 	int result;
 
 	if (map->definition.type < ARRAY_LENGTH(map_kinds))
-		listing.kind = map_kinds[map->definition.type];
-	if ((!listing.kind.has_keys && !listing.kind.is_queue) ||
+		dump.kind = map_kinds[map->definition.type];
+	if ((!dump.kind.has_keys && !dump.kind.is_queue) ||
 	    map->definition.flags & (BPF_F_RDONLY_PROG | BPF_F_WRONLY))
 		return NULL;
-	describe(user, &listing);
-	result = read_entries(&listing);
+	describe(user, &dump);
+	result = read_entries(&dump);
 	if (result < 0)
-		return error_system(-result, "cannot read the map %s", listing.schema->name);
-	if (listing.kind.has_keys)
-		VECTOR_SORT(&listing.rows, compare_rows);
-	return sink_aggregate(sink, &(struct aggregate){ listing.schema->name, time, true,
-							 listing.rows.items, listing.rows.count });
+		return error_system(-result, "cannot read the map %s", dump.schema->name);
+	if (dump.kind.has_keys)
+		VECTOR_SORT(&dump.rows, compare_rows);
+	return sink_aggregate(sink, &(struct aggregate){ dump.schema->name, time, true,
+							 dump.rows.items, dump.rows.count });
 }
 
 struct error *user_output_report_maps(struct user_output *output, struct sink *sink, uint64_t time)

@@ -44,7 +44,7 @@ static const struct site *site_for(struct expr_builder *builder, const struct si
 }
 
 static bool list(struct expr_builder *builder, const struct site *site,
-		 const struct listing_options *options, struct listed_variables *variables)
+		 const struct variable_choice *options, struct listed_variables *variables)
 {
 	struct name_source *names = name_source_open(builder, site);
 	struct variables found = { 0 };
@@ -75,7 +75,7 @@ static bool list(struct expr_builder *builder, const struct site *site,
 }
 
 bool variables_at(struct arena *arena, const struct site *site,
-		  const struct listing_options *options, struct listed_variables *variables)
+		  const struct variable_choice *options, struct listed_variables *variables)
 {
 	struct expr_builder builder = { .arena = arena };
 	bool is_described = list(&builder, site, options, variables);

@@ -16,7 +16,7 @@ struct listed_variables {
 	VECTOR_OF(struct listed_variable);
 };
 
-struct listing_options {
+struct variable_choice {
 	bool at_return; /* the site is an entry, but the probe is for the end of the call */
 	bool globals;	/* also those of the site's source file */
 };
@@ -26,7 +26,7 @@ struct listing_options {
  * debug info describes the site.
  */
 bool variables_at(struct arena *arena, const struct site *site,
-		  const struct listing_options *options, struct listed_variables *variables);
+		  const struct variable_choice *options, struct listed_variables *variables);
 
 /* The error for such a site, with what to install or how to compile. */
 MUST_CHECK struct error *variables_explain_none(const struct site *site, struct span span);

@@ -14,24 +14,24 @@ struct followed {
 	bool has_arrival;
 };
 
-struct follower {
+struct pursuit {
 	struct planner *planner;
 	const struct exit_plans *plans;
 	VECTOR(struct followed) functions; /* the probed one first */
 };
 
-static void add_step(struct follower *follower, const struct followed *in, struct step step)
+static void add_step(struct pursuit *pursuit, const struct followed *in, struct step step)
 {
-	step.call = follower->plans->call;
+	step.call = pursuit->plans->call;
 	if (!step.frame)
-		step.frame = function_bare_frame(follower->planner, in->function);
+		step.frame = function_bare_frame(pursuit->planner, in->function);
 	step.depth = in->depth;
-	planner_add_step(follower->planner, in->function->module, HOOK_INSTRUCTION, step);
+	planner_add_step(pursuit->planner, in->function->module, HOOK_INSTRUCTION, step);
 }
 
-static bool is_own(const struct follower *follower, const struct followed *in)
+static bool is_own(const struct pursuit *pursuit, const struct followed *in)
 {
-	return in->depth == 0 && !follower->plans->only_entered;
+	return in->depth == 0 && !pursuit->plans->only_entered;
 }
 
 /* Not 0 where an indirect jump is taken and leaves the function. */
@@ -54,17 +54,17 @@ static const struct expr *leaves(struct expr_builder *builder, const struct func
 	return guard;
 }
 
-static void lose_sight(struct follower *follower, const struct followed *in,
+static void lose_sight(struct pursuit *pursuit, const struct followed *in,
 		       const struct transfer *jump)
 {
 	bool surely_leaves = jump->kind == TRANSFER_JUMP || jump->destination;
 
-	add_step(follower, in,
+	add_step(pursuit, in,
 		 (struct step){ .kind = STEP_LEAVE,
 				.address = jump->address,
-				.guard = leaves(&follower->planner->builder, in->function, jump),
-				.plan = follower->plans->at_lost_jump,
-				.is_own_exit = is_own(follower, in) && surely_leaves,
+				.guard = leaves(&pursuit->planner->builder, in->function, jump),
+				.plan = pursuit->plans->at_lost_jump,
+				.is_own_exit = is_own(pursuit, in) && surely_leaves,
 				.loses_sight = true });
 }
 
@@ -112,46 +112,46 @@ static bool has_known_exits(struct planner *planner, const struct function *func
 	return function->code && succeeded(code_exits(function->code, &planner->builder, &exits));
 }
 
-static struct followed *find_followed(struct follower *follower, const struct function *function)
+static struct followed *find_followed(struct pursuit *pursuit, const struct function *function)
 {
-	FOR_EACH(followed, &follower->functions)
+	FOR_EACH(followed, &pursuit->functions)
 		if (followed->function == function)
 			return followed;
 	return NULL;
 }
 
-static bool can_follow(struct follower *follower, const struct sites *targets)
+static bool can_follow(struct pursuit *pursuit, const struct sites *targets)
 {
-	size_t count = follower->functions.count;
+	size_t count = pursuit->functions.count;
 
 	FOR_EACH(target, targets) {
 		const struct function *function =
-			planner_function_at(follower->planner, target->module, target->address);
-		const struct followed *known = find_followed(follower, function);
+			planner_function_at(pursuit->planner, target->module, target->address);
+		const struct followed *known = find_followed(pursuit, function);
 
 		/* A jump back to the probed function starts a new call, in this one's frame. */
 		if (known ? known->depth == 0 && target->address == function->extent.entry
 			  : !function || ++count > FOLLOWED_LIMIT ||
-				    !has_known_exits(follower->planner, function))
+				    !has_known_exits(pursuit->planner, function))
 			return false;
 	}
 	return targets->count > 0;
 }
 
 /* Whether the target is the start of a function. */
-static bool follow_into(struct follower *follower, const struct site *target, unsigned depth)
+static bool follow_into(struct pursuit *pursuit, const struct site *target, unsigned depth)
 {
 	const struct function *function =
-		planner_function_at(follower->planner, target->module, target->address);
-	struct followed *next = find_followed(follower, function);
+		planner_function_at(pursuit->planner, target->module, target->address);
+	struct followed *next = find_followed(pursuit, function);
 
 	if (!next)
-		next = ARENA_PUSH(follower->planner->arena, &follower->functions,
+		next = ARENA_PUSH(pursuit->planner->arena, &pursuit->functions,
 				  (struct followed){ .function = function, .depth = depth });
 	if (target->address != function->extent.entry)
 		return false;
 	if (!next->has_arrival)
-		add_step(follower, next,
+		add_step(pursuit, next,
 			 (struct step){ .kind = STEP_ARRIVE,
 					.address = target->address,
 					.once_per_call = true });
@@ -159,20 +159,20 @@ static bool follow_into(struct follower *follower, const struct site *target, un
 	return true;
 }
 
-static void follow_jump(struct follower *follower, const struct followed *in,
+static void follow_jump(struct pursuit *pursuit, const struct followed *in,
 			const struct transfer *jump)
 {
-	struct sites targets = landings(follower->planner->arena, in->function->module, jump);
+	struct sites targets = landings(pursuit->planner->arena, in->function->module, jump);
 	bool is_call = false;
 
-	if (!can_follow(follower, &targets)) {
-		lose_sight(follower, in, jump);
+	if (!can_follow(pursuit, &targets)) {
+		lose_sight(pursuit, in, jump);
 		return;
 	}
 	FOR_EACH(target, &targets)
-		is_call |= follow_into(follower, target, in->depth + 1);
+		is_call |= follow_into(pursuit, target, in->depth + 1);
 	if (is_call)
-		add_step(follower, in,
+		add_step(pursuit, in,
 			 (struct step){ .kind = STEP_JUMP,
 					.address = jump->address,
 					.guard = jump->condition });
@@ -183,15 +183,14 @@ static void follow_jump(struct follower *follower, const struct followed *in,
  * put it before another probe's, or show a stack from too early, so it is only for a lone probe,
  * or for a return that cannot be probed at all, such as arm64's retaa.
  */
-static void add_return(struct follower *follower, const struct followed *in,
-		       struct transfer way_out)
+static void add_return(struct pursuit *pursuit, const struct followed *in, struct transfer way_out)
 {
-	struct planner *planner = follower->planner;
+	struct planner *planner = pursuit->planner;
 	const struct arch *arch = module_arch(in->function->module);
-	uint64_t moving = UINT64_C(1) << arch->stack_pointer | UINT64_C(1) << arch->program_counter;
+	uint64_t moving = register_bit(arch->stack_pointer) | register_bit(arch->program_counter);
 	struct step step = { .kind = STEP_LEAVE,
-			     .plan = follower->plans->at_return,
-			     .is_own_exit = is_own(follower, in) };
+			     .plan = pursuit->plans->at_return,
+			     .is_own_exit = is_own(pursuit, in) };
 	uint64_t registers = step_registers(&step);
 	bool is_worth_moving = (planner->may_hoist && !step.plan->has_stack) ||
 			       code_uprobe_obstacle(in->function->code, way_out.address);
@@ -202,19 +201,19 @@ static void add_return(struct follower *follower, const struct followed *in,
 	step.guard = way_out.condition;
 	step.frame = expr_offset(&planner->builder, function_bare_frame(planner, in->function),
 				 way_out.stack_change);
-	add_step(follower, in, step);
+	add_step(pursuit, in, step);
 }
 
-static struct error *follow_function(struct follower *follower, struct followed in)
+static struct error *follow_function(struct pursuit *pursuit, struct followed in)
 {
 	struct transfers exits = { 0 };
 
-	TRY(code_exits(in.function->code, &follower->planner->builder, &exits));
+	TRY(code_exits(in.function->code, &pursuit->planner->builder, &exits));
 	FOR_EACH(way_out, &exits) {
 		if (way_out->kind == TRANSFER_RETURN)
-			add_return(follower, &in, *way_out);
+			add_return(pursuit, &in, *way_out);
 		else
-			follow_jump(follower, &in, way_out);
+			follow_jump(pursuit, &in, way_out);
 	}
 	return NULL;
 }
@@ -237,15 +236,15 @@ static void use_trampoline(struct planner *planner, const struct function *funct
 struct error *planner_follow_exits(struct planner *planner, const struct function *function,
 				   const struct exit_plans *plans)
 {
-	struct follower follower = { .planner = planner, .plans = plans };
+	struct pursuit pursuit = { .planner = planner, .plans = plans };
 
 	/* The kernel throws no exceptions, so its own return probes are safe there. */
 	if (planner->options->trampoline || module_kernel(function->module)) {
 		use_trampoline(planner, function, plans);
 		return NULL;
 	}
-	ARENA_PUSH(planner->arena, &follower.functions, (struct followed){ .function = function });
-	for (size_t i = 0; i < follower.functions.count; i++)
-		TRY(follow_function(&follower, follower.functions.items[i]));
+	ARENA_PUSH(planner->arena, &pursuit.functions, (struct followed){ .function = function });
+	for (size_t i = 0; i < pursuit.functions.count; i++)
+		TRY(follow_function(&pursuit, pursuit.functions.items[i]));
 	return NULL;
 }

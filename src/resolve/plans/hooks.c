@@ -102,17 +102,19 @@ static void join_hooks(struct planner *planner, struct hook *hook, struct hook *
 static const char *place_hook(struct planner *planner, struct hook *hook, const struct hook *next)
 {
 	const struct function *function = planner_function_at(planner, hook->module, hook->address);
-	uint64_t program_counter = UINT64_C(1) << module_arch(hook->module)->program_counter;
+	uint64_t program_counter = register_bit(module_arch(hook->module)->program_counter);
 	uint64_t last = next ? next->address - (hook->loop_frame || next->loop_frame) : UINT64_MAX;
-	uint64_t registers = registers_read(hook);
 
 	if (module_kernel(hook->module))
 		return kernel_hook_obstacle(hook->module, hook->address);
 	if (!function || !function->code)
 		return NULL;
-	if (hook->kind == HOOK_INSTRUCTION && !planner->options->no_slide &&
-	    !(registers & program_counter))
-		hook->address = code_slide(function->code, hook->address, registers, last);
+	if (hook->kind == HOOK_INSTRUCTION && !planner->options->no_slide) {
+		uint64_t registers = registers_read(hook);
+
+		if (!(registers & program_counter))
+			hook->address = code_slide(function->code, hook->address, registers, last);
+	}
 	return code_uprobe_obstacle(function->code, hook->address);
 }
 

@@ -1,22 +1,22 @@
-/* Entries and returns as an indented tree for each thread. */
+/* Entries and returns as an indented tree for each thread, which is what --flow shows. */
 #pragma once
 
 #include "output/event_text.h"
 
 /* Start with `{ .printer = printer, .text = text }`. */
-struct flow {
+struct call_view {
 	struct event_printer *printer;
 	struct text *text;
 	struct table threads; /* those with a call open, by tid */
 
 	/* The last entry is held back: if its return comes next, the two make one line. */
-	struct flow_thread *held_in; /* NULL if none is held */
+	struct open_calls *held_in; /* NULL if none is held */
 	struct text held_margin, held_call;
 };
 
-void flow_add(struct flow *flow, const struct event *event);
+void call_view_add(struct call_view *view, const struct event *event);
 
 /* Adds the entry that is held back, if there is one. */
-void flow_release(struct flow *flow);
+void call_view_release(struct call_view *view);
 
-void flow_free(struct flow *flow);
+void call_view_free(struct call_view *view);

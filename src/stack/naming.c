@@ -1,0 +1,102 @@
+/* Gives a spot its frames: functions, inlined ones among them, and lines. */
+#include "stack/internal.h"
+#include "unwind/frame_table.h"
+
+static void find_source_frames(struct tracker *tracker, const struct spot *spot, uint64_t address)
+{
+	const struct tracker_options *options = &tracker->files.options;
+	struct source_frames *sources = &tracker->source_frames;
+	struct debuginfo *debuginfo =
+		options->no_inline && options->no_lines ? NULL : module_debuginfo(spot->module);
+
+	sources->count = 0;
+	if (debuginfo && spot->point)
+		debuginfo_frames_of(debuginfo, spot->point, sources);
+	else if (debuginfo)
+		debuginfo_frames_at(debuginfo, address, sources);
+	if (!sources->count)
+		VECTOR_PUSH(sources, (struct source_frame){ 0 });
+	if (options->no_inline) {
+		sources->items[0] = sources->items[sources->count - 1];
+		sources->count = 1;
+	}
+}
+
+/* Assembly that gives its functions no type has only labels, and one of those may be far behind. */
+static const struct symbol *label_at(struct module *module, uint64_t address)
+{
+	const struct symbol *symbol = symbols_at(module_symbols(module), address);
+	struct range function;
+
+	if (!symbol || symbol->kind != SYMBOL_LABEL || !module_object(module))
+		return NULL;
+	if (frame_table_function_at(module_frames(module), address, &function))
+		return range_contains(function, symbol->address) ? symbol : NULL;
+	return symbol->size || symbol->address == object_entry(module_object(module)) ? symbol
+										      : NULL;
+}
+
+static struct frame *name_from_module(struct tracker *tracker, struct spot *spot)
+{
+	struct module *module = spot->module;
+	bool follows_call = !spot->is_interrupted && !spot->step->is_signal &&
+			    spot->step->kind != UNWIND_PLANTED;
+	uint64_t link_address = link_address_of(spot), address = link_address - follows_call;
+	const struct symbol *symbol = function_at(module, address) ?: label_at(module, address);
+	const struct source_frames *sources = &tracker->source_frames;
+	struct frame *frames;
+
+	find_source_frames(tracker, spot, address);
+	frames = ARENA_ARRAY(arena_of(tracker), struct frame, sources->count);
+	for (size_t i = 0; i < sources->count; i++)
+		frames[i] = (struct frame){
+			.module_address = link_address,
+			.offset = symbol ? link_address - symbol->address : 0,
+			.function = sources->items[i].function,
+			.file = sources->items[i].position.file,
+			.line = sources->items[i].position.line,
+			.inlined = i + 1 < sources->count,
+		};
+	/* The symbol has the name that callers use, where the DWARF has an internal alias. */
+	if (symbol)
+		frames[sources->count - 1].function =
+			symbols_source_name(module_symbols(module), symbol);
+	spot->frame_count = (uint32_t)sources->count;
+	return frames;
+}
+
+static struct frame *name_from_original(struct tracker *tracker, struct spot *spot)
+{
+	struct spot *original = spot->original;
+
+	if (!original->frames)
+		spot_name(tracker, original);
+	spot->frame_count = original->frame_count;
+	return arena_copy(arena_of(tracker), original->frames,
+			  original->frame_count * sizeof(*original->frames));
+}
+
+static struct frame *name_without_module(struct tracker *tracker, struct spot *spot)
+{
+	const struct jit_function *generated = spot->generated;
+
+	spot->frame_count = 1;
+	return ARENA_MAKE(arena_of(tracker), struct frame,
+			  .module_address = generated ? spot->address : link_address_of(spot),
+			  .offset = generated ? spot->address - generated->range.start : 0,
+			  .function = generated ? generated->name : NULL);
+}
+
+void spot_name(struct tracker *tracker, struct spot *spot)
+{
+	struct frame *frames = spot->original ? name_from_original(tracker, spot)
+			       : spot->module ? name_from_module(tracker, spot)
+					      : name_without_module(tracker, spot);
+
+	for (size_t i = 0; i < spot->frame_count; i++) {
+		frames[i].address = spot->address;
+		frames[i].module = spot->file ? spot->file->path : NULL;
+		frames[i].in_kernel = spot->file && spot->file->kind == FILE_KERNEL;
+	}
+	spot->frames = frames;
+}
