@@ -1,6 +1,7 @@
 /*
  * What a stack walk needs to know of an architecture beyond CFI. All of it is optional: where it
- * is left out, a stack ends at the first frame that CFI does not describe, and says so.
+ * is left out, CFI is taken at its word, and a stack ends at the first frame that it leaves in
+ * doubt.
  */
 #pragma once
 
