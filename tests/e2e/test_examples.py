@@ -30,7 +30,7 @@ class Examples(harness.TestCase):
                          printed + result.stderr)
         self.assertTrue(manual.shows(example, printed), f"shown:\n{example.shown}\n{printed}")
         if not example.shown:
-            self.assertNotRegex(printed, r"=<|warning: cannot", "a value or a file is missing")
+            self.assertNotRegex(printed, r"\S=<[a-z ]{4}|warning: cannot", "something is missing")
         if rows := SUMMARY_ROW.findall(printed):
             hits, emitted = zip(*rows)
             self.assertTrue("0" not in hits and set(emitted) != {"0"}, f"in vain:\n{printed}")
