@@ -62,6 +62,14 @@ size_t utf8_decode(struct bytes bytes, uint32_t *character)
 	return length;
 }
 
+bool utf8_is_valid(struct bytes bytes)
+{
+	for (size_t length; bytes.size; bytes = bytes_from(bytes, length))
+		if (!(length = utf8_decode(bytes, &(uint32_t){ 0 })))
+			return false;
+	return true;
+}
+
 void utf8_add(struct text *text, uint32_t character)
 {
 	static const uint8_t first_bits[] = { 0, 0xc0, 0xe0, 0xf0 };

@@ -8,6 +8,8 @@
 /* The length of the character that `bytes` start with, or 0 if they start with none. */
 size_t utf8_decode(struct bytes bytes, uint32_t *character);
 
+bool utf8_is_valid(struct bytes bytes);
+
 /* A number that is no character becomes U+FFFD. */
 void utf8_add(struct text *text, uint32_t character);
 

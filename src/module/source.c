@@ -13,19 +13,11 @@ enum {
 	SOURCE_SIZE_LIMIT = 64 << 20
 };
 
-static bool is_utf8(struct bytes bytes)
-{
-	for (size_t length; bytes.size; bytes.data += length, bytes.size -= length)
-		if (!(length = utf8_decode(bytes, &(uint32_t){ 0 })))
-			return false;
-	return true;
-}
-
 static const char *decode_line(struct arena *arena, struct bytes line)
 {
 	AUTO_TEXT struct text text = { 0 };
 
-	if (is_utf8(line))
+	if (utf8_is_valid(line))
 		return arena_substring(arena, (const char *)line.data, line.size);
 	for (size_t i = 0; i < line.size; i++)
 		utf8_add(&text, line.data[i]);

@@ -32,6 +32,11 @@ static struct error *parse_line(struct arena *arena, char *line, struct probe_sp
 		line++;
 	if (!*line)
 		return NULL;
+	/* Else a string in Latin-1 would silently never match. */
+	if (!utf8_is_valid(bytes_of(line)))
+		return error_hint(error_usage("the probe is not UTF-8: %s", line),
+				  "convert the file: iconv -f CP1252 -t UTF-8; in a string, write "
+				  "any other byte as \\xe9");
 	TRY(spec_parse_probe(arena, line, &probe));
 	ARENA_PUSH(arena, probes, probe);
 	return NULL;

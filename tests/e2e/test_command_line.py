@@ -173,3 +173,9 @@ class ProbeFiles(harness.TestCase):
         path.write_text("ship\nship if order->customer == \u201cada\u201d\n", encoding="utf-8")
         result = harness.dwarftap("trace", "--probes", path, "--", "true", status=2)
         self.assertIn(f"{path}:2: the probe has a curly quote", result.stderr)
+
+    def test_only_a_comment_may_be_in_latin_1(self):
+        path = self.scratch() / "probes"
+        path.write_text('ship  # café\nship if order->customer == "zoë"\n', encoding="latin-1")
+        result = harness.dwarftap("trace", "--probes", path, "--", "true", status=2)
+        self.assertIn(f"{path}:2: the probe is not UTF-8", result.stderr)
