@@ -7,10 +7,16 @@
 #include "perfdata/format.h"
 #include "perfdata/wording.h"
 
+enum {
+	FAILURE_LIMIT = 5, /* a malformed format can take a second to fail */
+	OVERLAP_LIMIT = 4, /* how many times over its fields may cover a record */
+};
+
 struct tracepoints {
 	struct arena arena;
 	struct traced_kernel kernel;
 	struct table formats; /* by id */
+	unsigned failure_count;
 };
 
 /* Of the thousands that a recording may carry, only those that are used get parsed. */
@@ -139,6 +145,7 @@ static void prepare(struct tracepoints *tracepoints, struct format *format)
 	format->is_parsed = true;
 	format->parsed = format_parse(format->kernel, format->system, format->text);
 	event = format->parsed.event;
+	tracepoints->failure_count += !event;
 	if (!event)
 		return;
 	for (const struct tep_format_field *field = event->format.fields; field;
@@ -156,7 +163,7 @@ const struct tracepoint *tracepoints_find(struct tracepoints *tracepoints, uint6
 {
 	struct format *format = tracepoints ? table_get_number(&tracepoints->formats, id) : NULL;
 
-	if (format && !format->is_parsed)
+	if (format && !format->is_parsed && tracepoints->failure_count < FAILURE_LIMIT)
 		prepare(tracepoints, format);
 	return format && format->parsed.event ? &format->tracepoint : NULL;
 }
@@ -218,9 +225,15 @@ const struct value *tracepoint_decode(const struct tracepoint *tracepoint, struc
 	const struct tep_format_field *field = format->parsed.event->format.fields;
 	struct value *values = ARENA_ARRAY(arena, struct value, tracepoint->field_count);
 
-	for (size_t i = 0; field; field = field->next, i++)
-		values[i] =
-			read_value(arena, locate(format, field, raw), tracepoint->fields[i].shape);
+	for (size_t i = 0, covered = 0; field; field = field->next, i++) {
+		const struct shape *shape = tracepoint->fields[i].shape;
+		struct cursor in = locate(format, field, raw);
+
+		covered += in.failed ? 0 : in.size;
+		values[i] = covered > OVERLAP_LIMIT * raw.size
+				    ? value_unavailable(shape, "too many fields overlap")
+				    : read_value(arena, in, shape);
+	}
 	return values;
 }
 

@@ -206,12 +206,11 @@ char *files_only_in_cache(const struct files *files, const char *pattern,
 
 bool read_symbol_list(const char *path, struct text *contents)
 {
-	struct stat status;
+	AUTO_CLOSE int file = -1;
 
-	/* Anyone can put a FIFO in /tmp. */
-	if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+	if (!path || !succeeded(file_open_regular(path, &file, &(struct stat){ 0 })))
 		return false;
-	error_free(file_read(path, SYMBOL_LIST_LIMIT, contents));
+	error_free(descriptor_read(file, path, SYMBOL_LIST_LIMIT, contents));
 	return contents->length > 0;
 }
 

@@ -207,6 +207,29 @@ class Bombs(Case):
         self.assertIn("outer", self.assertSays(TOO_FAR, "script", "-i", path, status=0).stdout)
 
 
+class Tracepoints(Case):
+    def test_thousands_of_fields_over_the_same_bytes(self):
+        made = perf_data.Recording()
+        made.tracepoint("wide", [(f"u8 a{i}[60000]", 8, 60000, False) for i in range(2000)], '""')
+        path = self.save(made.add(made.sample(1, fields=bytes(60000))).as_file())
+        (values,) = harness.Output(capped.dwarftap("script", "--json", "-i", path).stdout).values
+        self.assertEqual(values["a0"], [0] * 60000)
+        self.assertUnavailable(values["a1999"], "overlap")
+
+    def test_formats_that_cannot_be_parsed(self):
+        def last_name(failures):
+            made = perf_data.Recording()
+            for _ in range(failures + 1):
+                made.add(made.sample(1, event=made.tracepoint("last", [], '""'), fields=b""))
+            made.formats[:failures] = [text.replace(b"name:", b"????:")
+                                       for text in made.formats[:failures]]
+            path = self.save(made.as_file())
+            return harness.script(path).events[-1]["name"]
+
+        self.assertEqual(last_name(4), "test:last")
+        self.assertNotEqual(last_name(5), "test:last")
+
+
 class DebugInfo(Case):
     def test_a_name_that_doubles_at_each_step_is_cut(self):
         digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
