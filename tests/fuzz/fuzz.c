@@ -7,7 +7,7 @@
 #include "bpfgen/bpfgen.h"
 #include "output/format.h"
 #include "output/json_sink.h"
-#include "output/profile_text.h"
+#include "output/profile.h"
 #include "output/script_sink.h"
 #include "output/text_sink.h"
 #include "replay/replay.h"
@@ -16,6 +16,8 @@
 enum {
 	SITE_LIMIT = 100
 };
+
+extern const struct output_format output_folded, output_perfetto, output_pprof;
 
 const struct search_paths fuzz_no_files = { .root = "/nonexistent" };
 
@@ -127,7 +129,9 @@ static void replay_into(struct replay *replay, const struct bundle *bundle, size
 	};
 
 	if (succeeded(replay_run(replay, &options, sink)) && outputs.profile.nodes.count)
-		error_free(profile_write_folded(&outputs.profile, writer));
+		error_free(output_folded.write_report(
+			&(struct report){ &outputs.profile, "input", outputs.environment },
+			writer));
 	sink_destroy(&sink);
 	sink_destroy(&outputs.probes);
 	profile_free(&outputs.profile);
