@@ -1,5 +1,7 @@
 #include "dwarf/location.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "dwarf/attributes.h"
 #include "dwarf/call_sites.h"
 #include "dwarf/location_list.h"
@@ -32,13 +34,39 @@ static struct evaluation *evaluation_of(struct dwarf_environment *environment)
 	return CONTAINER_OF(environment, struct evaluation, environment);
 }
 
+/* LLVM 14 describes what is computed from a spilled value as computed from the slot's address. */
+static bool forgets_loads(const char *producer)
+{
+	static const char *const versions[] = { "clang version 14.",   "rustc version 1.60.",
+						"rustc version 1.61.", "rustc version 1.62.",
+						"rustc version 1.63.", "rustc version 1.64." };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(versions); i++)
+		if (strstr(producer, versions[i]))
+			return true;
+	return false;
+}
+
+/* The frame base, without the note that a location was relative to it. */
+static const struct expr *frame_register(const struct code_point *point, Dwarf_Die *die)
+{
+	struct query aside = { .point = point };
+	struct evaluation evaluation = start_evaluation(&aside, die);
+
+	return evaluation.environment.frame_base(&evaluation.environment);
+}
+
 static const struct place *evaluate(struct query *query, Dwarf_Die *die, Dwarf_Attribute *attribute)
 {
 	struct evaluation evaluation = start_evaluation(query, die);
 	struct bytes code;
 
-	if (!attribute_bytes(attribute, &code))
-		code = location_list_find(query->point, die, attribute);
+	if (attribute_bytes(attribute, &code))
+		return dwarf_expression_place(&evaluation.environment, code);
+	if (die != query->point->function &&
+	    forgets_loads(debuginfo_unit_of(query->point->debuginfo, die)->producer))
+		evaluation.environment.spill_base = frame_register(query->point, die);
+	code = location_list_find(query->point, die, attribute);
 	return dwarf_expression_place(&evaluation.environment, code);
 }
 
@@ -94,6 +122,17 @@ static bool die_in_unit(Dwarf_Die *neighbour, uint64_t unit_offset, Dwarf_Die *d
 			    die);
 }
 
+/* Only its name, such as DW_ATE_unsigned_1, says how wide a type that LLVM made up is. Else 0. */
+static unsigned bits_in_name(const char *name)
+{
+	uint64_t bits;
+
+	return string_starts_with(name, "DW_ATE_") &&
+			       units_parse_count(strrchr(name, '_') + 1, &bits) && bits < 64
+		       ? (unsigned)bits
+		       : 0;
+}
+
 static bool base_type(struct dwarf_environment *environment, uint64_t unit_offset,
 		      struct stack_type *type)
 {
@@ -104,14 +143,13 @@ static bool base_type(struct dwarf_environment *environment, uint64_t unit_offse
 	    !die_number(&die, DW_AT_byte_size, &size) ||
 	    !die_number(&die, DW_AT_encoding, &encoding) || size > UINT8_MAX)
 		return false;
-	*type = (struct stack_type){ STACK_UNSIGNED, (unsigned)size };
+	*type = (struct stack_type){ STACK_UNSIGNED, .size = (unsigned)size };
 	if (encoding == DW_ATE_float)
 		type->encoding = STACK_FLOAT;
 	else if (encoding == DW_ATE_signed || encoding == DW_ATE_signed_char)
 		type->encoding = STACK_SIGNED;
-	/* LLVM names a one-bit type only so, and gives it the size 0 or 1. */
-	if (dwarf_diename(&die) && strcmp(dwarf_diename(&die), "DW_ATE_signed_1") == 0)
-		return false;
+	type->bits = bits_in_name(dwarf_diename(&die) ?: "");
+	type->size = MAX(type->size, (type->bits + 7) / 8);
 	return true;
 }
 

@@ -9,9 +9,10 @@
  * another location in each.
  */
 enum view_choice {
-	VIEW_LAST,  /* as debuggers do */
-	VIEW_FIRST, /* for a function's entry */
-	VIEW_NUMBERED,
+	VIEW_LAST,     /* as debuggers do */
+	VIEW_FIRST,    /* for a function's entry */
+	VIEW_NUMBERED, /* for a statement, or an inlined entry */
+	VIEW_EARLIEST, /* whichever location a list starts with, at any address */
 };
 
 struct code_point {

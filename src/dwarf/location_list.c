@@ -82,7 +82,7 @@ static bool applies(const struct code_point *point, struct range range, struct c
 		return (range.start < address ||
 			(range.start == address && first <= point->view)) &&
 		       (address < range.end || (address == range.end && point->view < end));
-	return range_contains(range, address) ||
+	return range_contains(range, address) || point->view_choice == VIEW_EARLIEST ||
 	       (point->view_choice == VIEW_FIRST && range.start == address && range.end == address);
 }
 

@@ -68,6 +68,7 @@ static bool can_merge(const struct stack_state *a, const struct stack_state *b)
 		return false;
 	for (size_t i = 0; i < a->depth; i++)
 		if (a->stack[i].type.size != b->stack[i].type.size ||
+		    a->stack[i].type.bits != b->stack[i].type.bits ||
 		    a->stack[i].type.encoding != b->stack[i].type.encoding)
 			return false;
 	return !a->place || (a->place->expr && b->place->expr);
@@ -148,6 +149,9 @@ static void locate_stack_value(struct stack_state *state, UNUSED uint8_t opcode)
 {
 	struct stack_entry entry = stack_pop(state);
 
+	if (state->lacks_load)
+		entry.value =
+			expr_unavailable(state->run->builder, "its DWARF location may lack a load");
 	state->place = place_value(state->run->builder, entry.value, 8 * MIN(entry.type.size, 8));
 }
 
@@ -204,6 +208,7 @@ static void end_piece(struct stack_state *state, uint8_t opcode)
 		   (struct piece){ place_part(run->builder, take_place(state), offset, bit_size),
 				   bit_size });
 	state->depth = 0;
+	state->lacks_load = false;
 }
 
 static stack_operation *const operations[256] = {
@@ -247,7 +252,8 @@ static void start(struct stack_run *run, struct stack_state *state,
 {
 	*run = (struct stack_run){ .environment = environment,
 				   .builder = environment->builder,
-				   .generic = { STACK_GENERIC, environment->arch->address_size } };
+				   .generic = { STACK_GENERIC,
+						.size = environment->arch->address_size } };
 	*state = (struct stack_state){ .run = run, .code = cursor_over(code, false) };
 }
 

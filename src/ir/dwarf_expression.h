@@ -17,6 +17,7 @@ struct stack_type {
 		STACK_FLOAT,
 	} encoding;
 	unsigned size;
+	unsigned bits; /* of an integer that does not fill its bytes; else 0 */
 };
 
 /*
@@ -29,6 +30,9 @@ struct dwarf_environment {
 	const struct arch *arch;
 	enum address_space space;
 	unsigned reference_size; /* of a section offset */
+	/* If set, a register from which the compiler may compute a value without loading it first.
+	 */
+	const struct expr *spill_base;
 
 	const struct expr *(*frame_base)(struct dwarf_environment *self);
 	const struct expr *(*frame_address)(struct dwarf_environment *self);

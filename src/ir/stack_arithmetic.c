@@ -37,7 +37,8 @@ static const struct expr *mistyped(struct expr_builder *builder)
 static const struct expr *extended(struct expr_builder *builder, struct stack_entry entry,
 				   bool is_signed)
 {
-	return expr_extend(builder, entry.value, 8 * MIN(entry.type.size, 8), is_signed);
+	return expr_extend(builder, entry.value, MIN(entry.type.bits ?: 8 * entry.type.size, 64),
+			   is_signed);
 }
 
 struct stack_entry stack_entry_make(struct expr_builder *builder, const struct expr *value,

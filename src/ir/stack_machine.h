@@ -28,6 +28,7 @@ struct stack_state {
 	size_t depth;
 	const struct place *place; /* set by an operation that ends a location */
 	bool is_forked;
+	bool lacks_load; /* this piece computes with an offset from the spill base */
 };
 
 /* Only the first reason is kept. */

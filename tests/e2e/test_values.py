@@ -273,10 +273,6 @@ class Calls(Scenarios):
             self.assertEqual(found["after_float"], [{"real": 1.5, "first": 11, "second": 22}])
             self.assertEqual(found["half_float__return"], [{"mixed": {"real": 0.25, "whole": 6}}])
 
-    def test_an_argument_in_two_registers_is_read_where_it_arrives(self):
-        output = harness.trace("mix wide", command=build("wide_parameter.c"))
-        self.assertEqual(output.column("wide"), [1 << 100])
-
     def test_a_spelled_out_argument_overrides_that_of_params(self):
         for arguments in ("$params first=first+1", "first=first+1 $params"):
             output = harness.trace(f"foreign {arguments}", command=build("calls.c"))

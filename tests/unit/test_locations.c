@@ -28,7 +28,8 @@ static bool read_register(const struct machine *self, unsigned number, uint64_t 
 static bool base_type(UNUSED struct dwarf_environment *self, uint64_t offset,
 		      struct stack_type *type)
 {
-	*type = (struct stack_type){ offset & 16 ? STACK_SIGNED : STACK_UNSIGNED, offset & 15 };
+	*type = (struct stack_type){ offset & 16 ? STACK_SIGNED : STACK_UNSIGNED,
+				     .size = offset & 15 };
 	return true;
 }
 

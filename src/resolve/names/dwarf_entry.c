@@ -174,13 +174,51 @@ static bool is_same_slot(struct dwarf_frame *frame, const struct described_param
 static bool prefers_convention(const struct function_facts *facts, const struct location *location,
 			       const struct place *by_convention)
 {
-	/* gcc does not track an __int128 from its two registers to the two that are its home. */
-	if (location->kind == LOCATION_SINGLE && location->place->piece_count &&
-	    by_convention->piece_count && !place_has_gap(by_convention))
-		return true;
 	/* Only gcc keeps the location that holds before a first statement changes the parameter. */
-	return facts->compiler != COMPILER_GCC && by_convention->kind != PLACE_UNAVAILABLE &&
-	       location->kind != LOCATION_CONSTANT;
+	return facts->compiler == COMPILER_CLANG ||
+	       (facts->compiler != COMPILER_GCC && by_convention->kind != PLACE_UNAVAILABLE &&
+		location->kind != LOCATION_CONSTANT);
+}
+
+/* LLVM starts to describe an argument on the stack only once the frame is set up. */
+static bool starts_on_stack(const struct dwarf_frame *frame, struct declaration declaration)
+{
+	struct dwarf_frame later = *frame;
+	const struct place *place;
+
+	later.point.view_choice = VIEW_EARLIEST;
+	place = dwarf_location(&later.point, &declaration.die, 0).place;
+	return !place_has_gap(place) && !is_valid_at_entry(frame, place, false);
+}
+
+/*
+ * LLVM's callers leave out any word of an argument that the function never uses, even if it is
+ * exported. So this keeps of `word`, a place by the convention, what the location or the code shows
+ * to be in use.
+ */
+static const struct place *keep_passed(struct dwarf_frame *frame,
+				       const struct described_parameter *parameter,
+				       const struct place *word)
+{
+	struct expr_builder *builder = frame->point.builder;
+	AUTO_VECTOR struct pieces pieces = { 0 };
+	uint64_t said = 0, expected = 0;
+	bool is_passed;
+
+	for (size_t i = 0; i < word->piece_count; i++)
+		VECTOR_PUSH(&pieces,
+			    (struct piece){ keep_passed(frame, parameter, word->pieces[i].place),
+					    word->pieces[i].bit_size });
+	if (pieces.count)
+		return place_pieces(builder, pieces.items, pieces.count);
+	place_visit(parameter->location.place, expr_note_register, &said);
+	place_visit(word, expr_note_register, &expected);
+	if (expected & register_bit(frame->point.arch->stack_pointer))
+		is_passed = starts_on_stack(frame, *parameter->declaration);
+	else
+		is_passed = !(expected & ~said) ||
+			    dwarf_function_code_confirms(frame, frame->facts, word, code_takes_in);
+	return is_passed ? word : place_unavailable(builder, OPTIMIZED_OUT);
 }
 
 void dwarf_entry_parameter(struct dwarf_frame *frame, const struct declaration *declaration,
@@ -197,16 +235,13 @@ void dwarf_entry_parameter(struct dwarf_frame *frame, const struct declaration *
 		location = &parameter->location;
 		if (facts->is_convention_sure || is_same_slot(frame, parameter))
 			by_convention = parameter->by_convention;
+		if (by_convention && facts->compiler == COMPILER_CLANG && facts->is_optimized)
+			by_convention = keep_passed(frame, parameter, by_convention);
 	}
 	if (!location)
 		return;
 	if (is_reliable(frame, facts, location) &&
 	    !(by_convention && prefers_convention(facts, location, by_convention)))
-		return;
-	/* LLVM's callers need not pass an argument that is never used. */
-	if (location->kind == LOCATION_NONE && facts->compiler == COMPILER_CLANG &&
-	    !(by_convention &&
-	      dwarf_function_code_confirms(frame, facts, by_convention, code_takes_in)))
 		return;
 	is_missing = location->place->kind == PLACE_UNAVAILABLE;
 	is_stored_later = !facts->is_optimized && location->kind != LOCATION_NONE;

@@ -93,7 +93,7 @@ void dwarf_frame_open(struct dwarf_frame *frame, struct expr_builder *builder,
 	frame->is_at_entry = !frame->is_inlined &&
 			     debuginfo_entry(point->debuginfo, &frame->function, &entry) &&
 			     entry == site->address;
-	if (site->kind == SITE_INLINED_ENTRY) {
+	if (site->kind == SITE_INLINED_ENTRY || site->kind == SITE_STATEMENT) {
 		point->view_choice = VIEW_NUMBERED;
 		point->view = site->view;
 	} else if (frame->is_at_entry) {
@@ -130,26 +130,39 @@ static const struct place *restore_padding(struct expr_builder *builder, const s
 	return place_pieces(builder, pieces.items, pieces.count);
 }
 
-/* Without tracking, gcc names one register that the variable was in at some time. */
-static bool is_untracked(struct dwarf_frame *frame, Dwarf_Die *die, const struct location *location)
+/*
+ * Where gcc has not tracked a variable, it names one register or constant that the variable had at
+ * some time. Gives the reason, or NULL for a location that holds.
+ */
+static const char *why_untracked(struct dwarf_frame *frame, Dwarf_Die *die, const struct type *type,
+				 const struct location *location)
 {
 	const char *producer = debuginfo_unit_of(frame->point.debuginfo, die)->producer;
+	const struct place *place = location->place;
+	bool is_single = location->kind == LOCATION_SINGLE;
 
-	return location->kind == LOCATION_SINGLE && location->place->kind == PLACE_VALUE &&
-	       (strstr(producer, " -fno-var-tracking ") ||
-		string_ends_with(producer, " -fno-var-tracking"));
+	if (is_single && place->kind == PLACE_VALUE &&
+	    (strstr(producer, " -fno-var-tracking ") ||
+	     string_ends_with(producer, " -fno-var-tracking")))
+		return "built with -fno-var-tracking";
+	if (((is_single && place->kind == PLACE_PIECES) || location->kind == LOCATION_CONSTANT) &&
+	    dwarf_tag(die) == DW_TAG_formal_parameter && !frame->is_inlined &&
+	    type_is_integer(type) && type_size(type) > 8 && string_starts_with(producer, "GNU "))
+		return "gcc does not track a 128-bit parameter";
+	return NULL;
 }
 
 struct variable dwarf_frame_describe(struct dwarf_frame *frame, Dwarf_Die *die,
 				     struct location *location)
 {
 	const struct type *type = dwarf_type_of(frame->types, die);
+	const char *doubt;
 
 	*location = dwarf_location(&frame->point, die, type_size(type));
-	if (is_untracked(frame, die, location))
-		*location = (struct location){ .place = place_unavailable(
-						       frame->point.builder,
-						       "built with -fno-var-tracking") };
+	doubt = why_untracked(frame, die, type, location);
+	if (doubt)
+		*location = (struct location){ .place = place_unavailable(frame->point.builder,
+									  doubt) };
 	if (frame->language == LANGUAGE_GO)
 		location->place = restore_padding(frame->point.builder, location->place, type);
 	return (struct variable){ .name = dwarf_diename(die),
@@ -233,6 +246,16 @@ static void follow_escape(struct dwarf_frame *frame, struct variable *variable)
 		place_read(point->builder, variable->place, 8 * point->arch->address_size, false));
 }
 
+/*
+ * A line may start at the function's entry too, after statements that have no code. Those may have
+ * changed any parameter but one whose home is in the frame.
+ */
+static bool is_as_passed(const struct dwarf_frame *frame, const struct location *location)
+{
+	return frame->is_at_entry && (frame->site->kind != SITE_STATEMENT ||
+				      (location->kind == LOCATION_SINGLE && location->frame_base));
+}
+
 struct variable dwarf_frame_variable(struct dwarf_frame *frame, struct declaration *declaration)
 {
 	struct location location;
@@ -241,7 +264,7 @@ struct variable dwarf_frame_variable(struct dwarf_frame *frame, struct declarati
 
 	if (declaration->is_parameter && !dwarf_function_is_result(frame, declaration)) {
 		variable.kind = VARIABLE_PARAMETER;
-		if (frame->is_at_entry)
+		if (is_as_passed(frame, &location))
 			dwarf_entry_parameter(frame, declaration, &variable);
 		else if (!dwarf_entry_frame_is_ready(frame, &location))
 			absence = FRAME_NOT_READY;

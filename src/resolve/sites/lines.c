@@ -65,7 +65,8 @@ static void add_line_in_body(struct site_search *search, struct body *body,
 		Dwarf_Die owner = (candidate->owner ?: own)->die;
 		unsigned view = candidate->row ? candidate->row->view : 0;
 		/* A function's opening line comes before its prologue, as its entry does. */
-		bool is_entry = candidate->address == own->entry && view == 0;
+		bool is_entry = candidate->address == own->entry && view == 0 &&
+				!(candidate->row && candidate->row->ends_prologue);
 
 		site_add(search, (struct site){ .kind = is_entry ? SITE_ENTRY : SITE_STATEMENT,
 						.address = candidate->address,
