@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 SECTION_HEADER = "<IIQQQQIIQQ"
-COMPRESSED = 0x800
+CODE, COMPRESSED = 0x4, 0x800
 ZLIB, ZSTD = 1, 2
 
 

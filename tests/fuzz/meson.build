@@ -1,6 +1,15 @@
 shared_by_fuzzers = static_library('fuzz', 'fuzz.c', dependencies: core)
 
-foreach name : ['bundle', 'debug_info', 'frames', 'location', 'probe', 'recording', 'symbols']
+foreach name : [
+  'bpf_object',
+  'bundle',
+  'debug_info',
+  'frames',
+  'location',
+  'probe',
+  'recording',
+  'symbols',
+]
   executable(
     'fuzz_' + name,
     'fuzz_@0@.c'.format(name),

@@ -3,6 +3,7 @@
 import lzma
 import subprocess
 
+import bpf_programs
 import elf
 import harness
 import perf_data
@@ -10,6 +11,7 @@ from perf_data import Recording
 
 TRIPLETS = ("x86_64-linux-gnu", "i686-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf")
 SHOP = harness.ROOT / "examples/demo/shop.c"
+SMALL = ("-shared", "-fPIC", "-nostdlib", "-Wl,-z,max-page-size=16,-z,noseparate-code")
 OUTPUT_FORMATS = 5
 EI_PAD = 9
 KERNEL = 0xffffffff81000000
@@ -19,8 +21,7 @@ JIT_MAP = b"1000 40 LazyCompile:*run a.js:3\n1010 8 inner\n"
 
 def library(source, compiler="gcc", *flags):
     """As small as it can be, so that a mutation is likely to hit something that is read."""
-    small = ("-O2", "-shared", "-fPIC", "-nostdlib", "-Wl,-z,max-page-size=16,-z,noseparate-code")
-    return harness.build(source, compiler=compiler, flags=(*small, *flags))
+    return harness.build(source, compiler=compiler, flags=("-O2", *SMALL, *flags))
 
 
 def probed_program():
@@ -37,11 +38,20 @@ def probe():
         "inspect:2 do count(), hist(all->most / 7) by k=@squares, $comm, $backtrace",
         'twice+0 n if $comm == "a\\x41\\n" && (unsigned char)n != 0x1fUL',
         "main.(*T).Get%timeout(1s)",
+        "twice a=(enum color)n b=(union u *)n c=GREEN d=*secret e=sizeof(struct point) f=nothing",
         "%python:gc__start $arg1",
         '\ufeff# two probes\r\ntwice n # and "why"\r\n\n\tinsp*@types.c;USE(all)*\n',
         "exec=/bin/a;inlines=no;name=twice n",
         "(a*|b?)&!_[a-z]", "twice@types.c:1+5", "trace:comm,tid", "1.5MiB",
     )]
+
+
+def bpf_object():
+    """An object as for perf, and its instructions alone."""
+    image = bpf_programs.compiled(bpf_programs.PROGRAMS / "for_perf.bpf.c", "-g0",
+                                  "-DLINUX_VERSION_CODE=1", "-D__NR_CPUS__=1").read_bytes()
+    return [image, *(image[section.offset:][:section.size]
+                     for section in elf.sections(image).values() if section.flags & elf.CODE)]
 
 
 def location():
@@ -63,6 +73,16 @@ def with_mini_debug_info(program):
     return harness.cached(("MiniDebugInfo", program), "program", make)
 
 
+def with_companion(script):
+    """The files `a` and `b` that a script makes, one after the other."""
+    def make(path):
+        compile = f"gcc -g -O2 {' '.join(SMALL)} {SHOP} -o"
+        subprocess.run(f"{script.format(compile)} && cat a b > {path.name}", shell=True,
+                       cwd=path.parent, check=True)
+
+    return harness.cached((script, SHOP.read_bytes()), "both", make)
+
+
 def debug_info():
     programs = [path.read_bytes() for path in (
         library(SHOP), library(SHOP, "gcc", "-gdwarf-4"), library(SHOP, "clang"),
@@ -73,6 +93,10 @@ def debug_info():
         library("processes/local_library.c"),
         *(library("probe/markers.c", f"{triplet}-gcc", "-idirafter/usr/include/x86_64-linux-gnu")
           for triplet in TRIPLETS[:3]),
+        library("values/scopes.c"), library("values/scopes.c", "clang"),
+        with_companion("{} a -gsplit-dwarf && mv a-shop.dwo b"),
+        with_companion("{} a -gsplit-dwarf -gdwarf-4 && dwp -e a -o b"),
+        with_companion("{} a && cp a c && dwz -m b a c"),
         with_mini_debug_info(library(SHOP, "gcc", "-g0")),
     )]
     return [elf.patched(program, EI_PAD, bytes([function]))
