@@ -13,6 +13,8 @@
 enum {
 	MANGLED_LENGTH_LIMIT = 4096,
 	DEMANGLED_LENGTH_LIMIT = 1 << 16,
+	PART_LIMIT = 1 << 16,
+	HARMLESS_LENGTH = 128, /* too short to stand for many parts */
 };
 
 enum {
@@ -124,6 +126,52 @@ static bool demangle_with(demangler *run, struct text *name, int options, struct
 	return true;
 }
 
+/* Takes one from the budget for each part that libiberty visits when it seeks a parameter pack. */
+static bool count_parts(const struct demangle_component *part, size_t *budget)
+{
+	if (!part)
+		return true;
+	if (--*budget == 0)
+		return false;
+	switch (part->type) {
+	case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+	case DEMANGLE_COMPONENT_CHARACTER:
+	case DEMANGLE_COMPONENT_EXTENDED_BUILTIN_TYPE:
+	case DEMANGLE_COMPONENT_FIXED_TYPE:
+	case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+	case DEMANGLE_COMPONENT_NAME:
+	case DEMANGLE_COMPONENT_NUMBER:
+	case DEMANGLE_COMPONENT_OPERATOR:
+	case DEMANGLE_COMPONENT_SUB_STD:
+	case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+	case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+		return true;
+	case DEMANGLE_COMPONENT_CTOR:
+		return count_parts(part->u.s_ctor.name, budget);
+	case DEMANGLE_COMPONENT_DTOR:
+		return count_parts(part->u.s_dtor.name, budget);
+	case DEMANGLE_COMPONENT_EXTENDED_OPERATOR:
+		return count_parts(part->u.s_extended_operator.name, budget);
+	case DEMANGLE_COMPONENT_DEFAULT_ARG:
+	case DEMANGLE_COMPONENT_LAMBDA:
+		return count_parts(part->u.s_unary_num.sub, budget);
+	default:
+		return count_parts(part->u.s_binary.left, budget) &&
+		       count_parts(part->u.s_binary.right, budget);
+	}
+}
+
+/* That search prints nothing, so add_piece() could not end it. These are the marks of a pack. */
+static bool has_vast_pack(const char *name, int options)
+{
+	AUTO_FREE void *parts = NULL;
+
+	return strlen(name) > HARMLESS_LENGTH &&
+	       (strstr(name, "Dp") || strstr(name, "sp") || strstr(name, "sZ")) &&
+	       !count_parts(cplus_demangle_v3_components(name, options, &parts),
+			    &(size_t){ PART_LIMIT });
+}
+
 static void add_without_abi_tags(struct text *text, const char *name)
 {
 	const char *tag;
@@ -173,7 +221,9 @@ static void add_rust_path(struct text *text, const char *name)
 
 bool demangle(const char *name, enum demangle_style style, struct text *text)
 {
-	int options = DMGL_ANSI | (style == DEMANGLE_SIGNATURE ? DMGL_PARAMS | DMGL_RET_DROP : 0);
+	/* libiberty's own limit would leave a name of 1 KiB mangled. */
+	int options = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT |
+		      (style == DEMANGLE_SIGNATURE ? DMGL_PARAMS | DMGL_RET_DROP : 0);
 	AUTO_TEXT struct text stem = { 0 }, result = { 0 };
 
 	if (!name_is_mangled(name) || strlen(name) > MANGLED_LENGTH_LIMIT)
@@ -184,7 +234,8 @@ bool demangle(const char *name, enum demangle_style style, struct text *text)
 		add_rust_path(text, text_string(&result));
 		return true;
 	}
-	if (!demangle_with(cplus_demangle_v3_callback, &stem, options, &result))
+	if (has_vast_pack(text_string(&stem), options) ||
+	    !demangle_with(cplus_demangle_v3_callback, &stem, options, &result))
 		return false;
 	add_without_abi_tags(text, text_string(&result));
 	return true;

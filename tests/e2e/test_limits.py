@@ -1,6 +1,5 @@
 """Past each limit of docs/limits.md comes a clear refusal or a marked cut, in little memory."""
 
-import itertools
 import lzma
 import os
 import struct
@@ -13,6 +12,7 @@ import elf
 import harness
 import perf_data
 
+DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 GIB = 1 << 30
 TOO_FAR = "inflates to more than the limit of 200 times its size"
 
@@ -231,14 +231,25 @@ class Tracepoints(Case):
 
 
 class DebugInfo(Case):
-    def test_a_name_that_doubles_at_each_step_is_cut(self):
-        digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-        numbers = [*digits, *map("".join, itertools.product("1", digits))]
-        name = "_Z1fI1AIiiE" + "".join(f"S0_IS{n}_S{n}_E" for n in numbers[1:]) + "Evv"
+    def functions_with(self, name):
         path = self.scratch() / "program"
         subprocess.run(["objcopy", "-g", f"--redefine-sym=twice={name}", program(), path],
                        check=True)
-        self.assertRegex(capped.dwarftap("funcs", "-x", path).stdout, r"f<A<int, int>.*\.\.\.")
+        return capped.dwarftap("funcs", "-x", path).stdout
+
+    def test_a_name_that_doubles_at_each_step(self):
+        """It is that of f<B<X, X>>, where X is again such a B, 50 times over."""
+        vast = "1AIiiE"
+        for earlier in range(51, 101):
+            vast = f"1BI{vast}S{DIGITS[earlier // 36]}{DIGITS[earlier % 36]}_E"
+        self.assertRegex(self.functions_with(f"_Z1fI{vast}Evv"), r"f<B<B<.*\.\.\.")
+        self.assertIn(vast, self.functions_with(f"_Z1fIDp{vast}Evv"))
+
+    def test_a_long_mangled_name(self):
+        self.assertIn(f"\n{'z' * 4089}\n", self.functions_with(f"_Z4089{'z' * 4089}v"))
+        self.assertIn("_Z4090zz", self.functions_with(f"_Z4090{'z' * 4090}v"))
+        for nested in ("P" * 4000 + "i", "PF" * 1300 + "v" + "vE" * 700, "Dp" * 2000 + "i"):
+            self.assertIn("main", self.functions_with(f"_Z1fI{nested}Evv"))
 
     def test_a_type_with_a_vast_name_is_cut(self):
         listed = capped.dwarftap("vars", "-x", harness.build("vast/type_name.c"), "take").stdout
