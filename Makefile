@@ -32,7 +32,7 @@ test-guests: all
 	@$(PYTHON) tools/run_tests.py --guests $(if $(ONLY),'$(ONLY)')
 
 stress:
-	@DWARFTAP_STRESS=full $(MAKE) --no-print-directory test ONLY=test_stress
+	@DWARFTAP_STRESS=full $(MAKE) --no-print-directory test ONLY='test_stress|test_damage'
 
 # One build serves both: clang's, with ASan, UBSan and libFuzzer's coverage.
 SANITIZED := CC="$(if $(shell command -v ccache),ccache )clang" BUILD=build-sanitized \

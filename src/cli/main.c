@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "cli/diagnostics.h"
 #include "cli/help.h"
 
@@ -10,13 +11,21 @@ static void do_nothing(UNUSED int number)
 {
 }
 
-/*
- * Turns the signal into a failing write, so that probes and temporary files are cleaned up.
- * Unlike ignoring it, a handler does not pass to a program that we start.
- */
-static void survive(int number)
+/* Programs and bundles are mapped, and a page past a file's new end cannot be read. */
+static void report_cut_file(UNUSED int number)
 {
-	struct sigaction action = { .sa_handler = do_nothing, .sa_flags = SA_RESTART }, inherited;
+	static const char message[] =
+		"dwarftap: error: a program, debug file or bundle was cut short while in use\n"
+		"  hint: replace such a file with mv or install, which leave the old one whole\n";
+
+	descriptor_write(STDERR_FILENO, message, sizeof(message) - 1);
+	_exit(EXIT_FAILURE);
+}
+
+/* Unlike ignoring a signal, a handler does not pass to a program that we start. */
+static void handle(int number, sighandler_t handler)
+{
+	struct sigaction action = { .sa_handler = handler, .sa_flags = SA_RESTART }, inherited;
 
 	if (sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
 		sigaction(number, &action, NULL);
@@ -105,8 +114,10 @@ int main(int argc, char **argv)
 	struct invocation invocation = { .arena = &arena, .notifier = &diagnostics.notifier };
 	struct error *error;
 
-	survive(SIGPIPE);
-	survive(SIGXFSZ);
+	/* These two become failing writes, so that probes and temporary files are cleaned up. */
+	handle(SIGPIPE, do_nothing);
+	handle(SIGXFSZ, do_nothing);
+	handle(SIGBUS, report_cut_file);
 	error = dispatch(argv + (argc > 0), &invocation);
 	notice(invocation.notifier, NOTICE_PROGRESS, "%s", "");
 	if (error && error->system_code == EPIPE) {

@@ -7,11 +7,13 @@ import random
 import shutil
 import struct
 import subprocess
+from pathlib import Path
 
 import capped
 import elf
 import harness
 import perf_data
+import session
 
 SOURCES = ["points/points.c", "points/other.c"]
 BUNDLE = harness.FIXTURES / "stacks/version-1.bundle"
@@ -86,6 +88,18 @@ class Damage(harness.TestCase):
 
     def test_a_bundle(self):
         self.survive_reading(BUNDLE.read_bytes())
+
+    def test_a_program_that_is_cut_while_in_use(self):
+        program, output = shutil.copy(harness.build(*SOURCES), self.scratch()), self.scratch() / "o"
+        os.mkfifo(output)
+        # It waits for a reader of its output between opening the program and listing it.
+        with subprocess.Popen([harness.DWARFTAP, "funcs", "-x", program, "-o", output],
+                              stderr=subprocess.PIPE, text=True) as process:
+            session.wait_until(lambda: program in Path(f"/proc/{process.pid}/maps").read_text())
+            os.truncate(program, 0)
+            self.addCleanup(os.close, os.open(output, os.O_RDWR))
+            self.assertIn("was cut short while in use", process.stderr.read())
+        self.assertEqual(process.returncode, 1)
 
 
 class OtherKindsOfFile(harness.TestCase):

@@ -10,7 +10,9 @@ import bpf_programs
 import capped
 import elf
 import harness
+import machines
 import perf_data
+import scenes
 
 DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 GIB = 1 << 30
@@ -21,14 +23,18 @@ def program():
     return harness.build("values/types.c")
 
 
+def built(source):
+    return harness.build(harness.cached(source, "many.c", lambda path: path.write_text(source)))
+
+
 class Case(harness.TestCase):
     def save(self, data):
         path = self.scratch() / "input"
         path.write_bytes(data)
         return path
 
-    def assertSays(self, words, *arguments, status=2):
-        result = capped.dwarftap(*arguments, status=status)
+    def assertSays(self, words, *arguments, status=2, **options):
+        result = capped.dwarftap(*arguments, status=status, **options)
         self.assertIn(words, result.stderr)
         return result
 
@@ -61,10 +67,12 @@ class Tracing(Case):
         harness.require_root()
         self.assertSays(words, "trace", *arguments, "--", command or program(), status=status)
 
-    def trace(self, *arguments):
+    def trace(self, *arguments, command=None):
         harness.require_root()
-        return harness.Output(capped.dwarftap("trace", "--json", *arguments, "--",
-                                              program()).stdout)
+        events = self.scratch() / "events"
+        process = capped.dwarftap("trace", "--json", "-o", events, *arguments, "--",
+                                  *command or [program()])
+        return harness.Output(events.read_text(), process)
 
     def test_the_most_that_an_option_takes(self):
         for option, most in (("--max-string", 1 << 16), ("--max-array", 1 << 16),
@@ -76,7 +84,7 @@ class Tracing(Case):
         source = "int main(void) { return 0; }\n" + r'''
             asm(".macro one; .type f\\@, @function; f\\@: ret; .size f\\@, 1; .endm;"
                 ".text; .rept 50001; one; .endr");'''
-        many = harness.build(harness.cached(source, "many.c", lambda to: to.write_text(source)))
+        many = built(source)
         self.assertRefused("has 50001 sites, and the limit is 50000", "f[0-9]*", command=many)
         self.assertSays("the limit is 128", "probe", "-x", many, "-D", "f[0-9]*")
 
@@ -90,6 +98,21 @@ class Tracing(Case):
     def test_the_size_of_a_program(self):
         values = " ".join(f"v{i}=list[{i}].name" for i in range(700))
         self.assertRefused("too many for one BPF program", f"inspect {values}")
+
+    def test_the_depth_of_a_stack(self):
+        output = self.trace("-g", "--max-stack", "16K", "landing",
+                            command=scenes.command(machines.HOST, 0, "deep", "inline"))
+        self.assertEqual([event["stack_end"] for event in output.events],
+                         ["copy_exhausted", "complete"])
+        self.assertRegex(output.process.stderr, r"1 of 2 stacks \(50.0%\).*--max-stack")
+
+    def test_tail_calls(self):
+        chain = built("".join(f"__attribute__((noipa)) int f{i}(void) {{ return {body}; }}\n"
+                              for i, body in enumerate(["7", *(f"f{n}()" for n in range(64))]))
+                      + "int main(void) { return f64() - 7; }")
+        self.assertEqual(self.trace("f63%return $retval", command=[chain]).column("$retval"), [7])
+        (value,) = self.trace("f64%return $retval", command=[chain]).column("$retval")
+        self.assertUnavailable(value)
 
     def test_aggregates(self):
         self.assertRefused("limit of 48", *(f"p{i}=twice do count()" for i in range(49)))
@@ -127,6 +150,11 @@ def xz_zeros():
         path.write_bytes(packer.compress(bytes(64 << 20)) + packer.flush())
 
     return harness.cached("64 MiB", "zeros.xz", make)
+
+
+def note(kind, is_continued):
+    header = b"DTAP" + struct.pack("<B?HQ", kind, is_continued, 60000, 0)
+    return perf_data.Recording().record(65, header + bytes(60000))
 
 
 class Bombs(Case):
@@ -174,11 +202,6 @@ class Bombs(Case):
 
     def test_in_a_recording(self):
         made = perf_data.Recording()
-
-        def note(kind, is_continued):
-            return made.record(65, b"DTAP" + made.pack("B?HQ", kind, is_continued, 60000, 0)
-                               + bytes(60000))
-
         for name, unit in {
             "rounds": made.end_of_round(), "attributes": made.record(64, bytes(64)),
             "names": made.comm(0, b"x" * 60000), "an endless note": note(6, True),
@@ -187,6 +210,13 @@ class Bombs(Case):
             with self.subTest(name):
                 path = self.save(self.compressed(zstd_of(unit, 16 * GIB)))
                 self.assertSays(TOO_FAR, "script", "-i", path, status=1)
+
+    def test_a_note_with_no_end_that_is_not_compressed(self):
+        made = perf_data.with_samples([1]).add(note(6, True) * 1200)
+        result = self.assertSays("damaged record of dwarftap's own", "script", "-i", "-",
+                                 status=0, input=made.as_pipe().decode("latin-1"),
+                                 encoding="latin-1")
+        self.assertEqual(len(result.stdout.splitlines()), 1)
 
     def test_but_the_samples_of_a_spinning_thread_are_none(self):
         made = perf_data.Recording()

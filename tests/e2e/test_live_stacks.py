@@ -23,13 +23,6 @@ class Stacks(harness.TestCase):
 
 
 class OnThisMachine(harness.TestCase):
-    def test_a_limit_is_said(self):
-        output = harness.trace("-g", "--max-stack", "16K", "landing",
-                               command=scenes.command(machines.HOST, 0, "deep", "inline"))
-        self.assertEqual([event["stack_end"] for event in output.events],
-                         ["copy_exhausted", "complete"])
-        self.assertRegex(output.process.stderr, r"1 of 2 stacks \(50.0%\).*--max-stack")
-
     def test_as_a_key(self):
         output = harness.trace("landing do count() by $backtrace", command=scenes.command(
             machines.HOST, 0, "inline", "thread", "inline", "inline"))
