@@ -7,11 +7,16 @@ enum {
 	NESTING_LIMIT = 128,
 };
 
+struct call {
+	const void *caller; /* where its DIE is */
+	uint64_t return_address;
+	const struct expr *argument;
+};
+
 struct search {
 	const struct code_point *point;
 	Dwarf_Die *parameter;
-	const struct expr *return_address, *result;
-	unsigned callers;
+	VECTOR(struct call) calls; /* in the builder's arena */
 	bool is_tail_called;
 };
 
@@ -74,13 +79,11 @@ static void add_caller(struct search *search, Dwarf_Die *caller, uint64_t return
 	at_call.point.entry_value = NULL;
 	at_call.point.thread_local = NULL;
 	value = dwarf_attribute_value(&at_call.point, argument, &attribute);
-	if (value->kind == EXPR_UNAVAILABLE || ++search->callers > CALLER_LIMIT)
-		return;
-	search->result = expr_conditional(builder,
-					  expr_binary(builder, EXPR_EQUAL, search->return_address,
-						      expr_address(builder, return_address)),
-					  expr_rewrite(builder, value, undo_call, &at_call.point),
-					  search->result);
+	if (value->kind != EXPR_UNAVAILABLE)
+		ARENA_PUSH(
+			builder->arena, &search->calls,
+			(struct call){ caller ? caller->addr : NULL, return_address,
+				       expr_rewrite(builder, value, undo_call, &at_call.point) });
 }
 
 static void examine_call(struct search *search, Dwarf_Die *caller, Dwarf_Die *call)
@@ -117,19 +120,40 @@ static void find_calls(struct search *search, Dwarf_Die *caller, Dwarf_Die *pare
 	}
 }
 
+/* For an argument that it cannot describe, gcc may repeat the constant of the call before. */
+static bool may_be_stale(const struct search *search, const struct call *call)
+{
+	FOR_EACH(other, &search->calls)
+		if (other != call && other->caller == call->caller &&
+		    other->argument == call->argument)
+			return call->argument->kind == EXPR_CONSTANT;
+	return false;
+}
+
 const struct expr *call_sites_argument(const struct code_point *point, Dwarf_Die *parameter)
 {
 	struct expr_builder *builder = point->builder;
 	const struct arch *arch = point->arch;
-	const struct expr *unknown = expr_unavailable(builder, OPTIMIZED_OUT);
-	struct search search = { .point = point, .parameter = parameter, .result = unknown };
-	Dwarf_Die unit = debuginfo_unit_of(point->debuginfo, point->function)->die;
-
-	search.return_address =
+	const struct expr *result = expr_unavailable(builder, OPTIMIZED_OUT);
+	const struct expr *return_address =
 		arch->call_pushes
 			? expr_load(builder, point->space,
 				    expr_register(builder, arch->stack_pointer), arch->address_size)
 			: expr_register(builder, arch->return_address);
+	struct search search = { .point = point, .parameter = parameter };
+	Dwarf_Die unit = debuginfo_unit_of(point->debuginfo, point->function)->die;
+
 	find_calls(&search, NULL, &unit, 0);
-	return search.is_tail_called ? unknown : search.result;
+	for (size_t i = 0; i < MIN(search.calls.count, CALLER_LIMIT) && !search.is_tail_called;
+	     i++) {
+		const struct call *call = &search.calls.items[i];
+
+		if (!may_be_stale(&search, call))
+			result = expr_conditional(
+				builder,
+				expr_binary(builder, EXPR_EQUAL, return_address,
+					    expr_address(builder, call->return_address)),
+				call->argument, result);
+	}
+	return result;
 }

@@ -47,6 +47,14 @@ static bool forgets_loads(const char *producer)
 	return false;
 }
 
+static bool has_base_type(Dwarf_Die *variable)
+{
+	Dwarf_Die type;
+
+	return die_reference(variable, DW_AT_type, &type) && dwarf_peel_type(&type, &type) == 0 &&
+	       dwarf_tag(&type) == DW_TAG_base_type;
+}
+
 /* The frame base, without the note that a location was relative to it. */
 static const struct expr *frame_register(const struct code_point *point, Dwarf_Die *die)
 {
@@ -61,12 +69,13 @@ static const struct place *evaluate(struct query *query, Dwarf_Die *die, Dwarf_A
 	struct evaluation evaluation = start_evaluation(query, die);
 	struct bytes code;
 
-	if (attribute_bytes(attribute, &code))
-		return dwarf_expression_place(&evaluation.environment, code);
 	if (die != query->point->function &&
-	    forgets_loads(debuginfo_unit_of(query->point->debuginfo, die)->producer))
+	    forgets_loads(debuginfo_unit_of(query->point->debuginfo, die)->producer)) {
 		evaluation.environment.spill_base = frame_register(query->point, die);
-	code = location_list_find(query->point, die, attribute);
+		evaluation.environment.is_number = has_base_type(die);
+	}
+	if (!attribute_bytes(attribute, &code))
+		code = location_list_find(query->point, die, attribute);
 	return dwarf_expression_place(&evaluation.environment, code);
 }
 

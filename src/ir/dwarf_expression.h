@@ -33,6 +33,7 @@ struct dwarf_environment {
 	/* If set, a register from which the compiler may compute a value without loading it first.
 	 */
 	const struct expr *spill_base;
+	bool is_number; /* the variable is one, and so cannot be the address of a local */
 
 	const struct expr *(*frame_base)(struct dwarf_environment *self);
 	const struct expr *(*frame_address)(struct dwarf_environment *self);

@@ -85,11 +85,23 @@ static struct stack_type read_type(struct stack_state *state)
 	return type;
 }
 
+/* A load, or nothing more than the address of a local. */
+static bool is_plain_use_next(const struct stack_state *state)
+{
+	struct cursor code = state->code;
+	uint8_t next = cursor_u8(&code);
+
+	return next == DW_OP_deref || next == DW_OP_deref_size ||
+	       (next == DW_OP_stack_value && !state->run->environment->is_number);
+}
+
 static void push_relative(struct stack_state *state, const struct expr *base)
 {
 	int64_t offset = cursor_sleb128(&state->code);
 
 	stack_push(state, base ? expr_offset(state->run->builder, base, offset) : NULL);
+	if (base && base == state->run->environment->spill_base && !is_plain_use_next(state))
+		state->lacks_load = true;
 }
 
 /* Constants and addresses */
@@ -159,27 +171,16 @@ static void push_thread_local(struct stack_state *state, UNUSED uint8_t opcode)
 
 /* Registers, frames and memory */
 
-/* A load, or nothing more than the address of a local. */
-static bool is_plain_use_next(struct cursor code)
-{
-	uint8_t next = cursor_u8(&code);
-
-	return next == DW_OP_deref || next == DW_OP_deref_size || next == DW_OP_stack_value;
-}
-
 static void push_register(struct stack_state *state, uint8_t opcode)
 {
 	uint64_t number = opcode >= DW_OP_breg0 && opcode <= DW_OP_breg31
 				  ? (uint64_t)(opcode - DW_OP_breg0)
 				  : cursor_uleb128(&state->code);
-	const struct expr *value = stack_read_register(state, number);
 
 	if (opcode == DW_OP_regval_type || opcode == DW_OP_GNU_regval_type)
-		stack_push_typed(state, value, read_type(state));
+		stack_push_typed(state, stack_read_register(state, number), read_type(state));
 	else
-		push_relative(state, value);
-	if (value == state->run->environment->spill_base && !is_plain_use_next(state->code))
-		state->lacks_load = true;
+		push_relative(state, stack_read_register(state, number));
 }
 
 static void push_frame(struct stack_state *state, uint8_t opcode)

@@ -60,3 +60,8 @@ class Misleading(harness.TestCase):
         self.assertEqual(found["moved"], [{"wide": 1 << 100}])
         self.assertEqual(found["assigned"], [{"wide": 30}])
         self.assertRightIfKnown(found["here"][0]["wide"], 30)
+
+    def test_a_removed_parameter_does_not_repeat_an_earlier_call(self):
+        first, second = trace("gcc", "removed n")["removed"]
+        self.assertRightIfKnown(first["n"], -36)
+        self.assertRightIfKnown(second["n"], 1)
