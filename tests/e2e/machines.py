@@ -63,11 +63,14 @@ class Machine:
         self.name = name
         self.architecture = architecture
 
-    def build(self, *sources, flags=("-O2",), name=None):
-        """As harness.build(), with this machine's gcc or g++."""
+    def build(self, *sources, compiler="gcc", flags=("-O2",), name=None):
+        """As harness.build(), with this machine's gcc or g++, or with a clang."""
         prefix, extra = {"x86_64": ("", ()), "i386": ("i686-linux-gnu-", I386_FLAGS),
                          "arm64": ("aarch64-linux-gnu-", ())}[self.architecture]
-        compiler = prefix + ("g++" if str(sources[0]).endswith(".cc") else "gcc")
+        if compiler == "gcc":
+            compiler = prefix + ("g++" if str(sources[0]).endswith(".cc") else "gcc")
+        elif prefix:
+            extra += (f"--target={prefix[:-1]}",)
         return harness.build(*sources, compiler=compiler, flags=(*flags, *extra), name=name)
 
     def shell(self, script, files=(), status=0):

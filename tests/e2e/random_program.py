@@ -7,14 +7,17 @@ import random
 from dataclasses import dataclass
 
 INTEGERS = ["signed char", "unsigned char", "short", "unsigned short", "int", "int", "unsigned",
-            "long", "long", "unsigned long", "_Bool", "__int128"]
+            "long", "long", "unsigned long", "long long", "_Bool", "widest"]
+FLOATS = ["float", "double"]  # never shown, but they move the arguments after them
 STRUCTS = {
     "struct one_word": {"x": "int", "y": "int"},
     "struct two_words": {"x": "long", "y": "short"},
     "struct in_memory": {"x": "long", "y": "long", "z": "int"},
     "struct padded": {"x": "signed char", "y": "unsigned short"},
+    "struct mixed": {"x": "double", "y": "long"},
+    "struct floats": {"x": "float", "y": "float"},
 }
-TYPES = INTEGERS + list(STRUCTS)
+TYPES = INTEGERS + FLOATS + list(STRUCTS)
 OUT_OF_LINE = "__attribute__((noinline))"
 LINKAGES = ["static", f"static {OUT_OF_LINE}", f"static {OUT_OF_LINE}", OUT_OF_LINE,
             "static inline __attribute__((always_inline))"]
@@ -25,6 +28,11 @@ PRELUDE = """\
 #define SHOW(...) printf(__VA_ARGS__);
 #else
 #define SHOW(...)
+#endif
+#ifdef __SIZEOF_INT128__
+typedef __int128 widest;
+#else
+typedef long long widest;
 #endif
 volatile long sink, source = %d;
 __attribute__((noinline)) void opaque(long value) { sink = value; __asm__("" ::: "memory"); }
@@ -39,8 +47,8 @@ class Point:
 
 
 def integers_in(variables):
-    return [f"{name}.{member}" if member else name
-            for name, kind in variables.items() for member in STRUCTS.get(kind, [""])]
+    return [f"{name}.{member}" if member else name for name, kind in variables.items()
+            for member, part in STRUCTS.get(kind, {"": kind}).items() if part not in FLOATS]
 
 
 class RandomProgram:
@@ -86,8 +94,8 @@ class RandomProgram:
         name = f"at{len(self.points)}"
         self.points[name] = point
         printed = printed or point.expressions
-        values = "".join(f", (long){expression}" for expression in printed)
-        return f'SHOW("{name}{" %ld" * len(printed)}\\n"{values})'
+        values = "".join(f", (long long){expression}" for expression in printed)
+        return f'SHOW("{name}{" %lld" * len(printed)}\\n"{values})'
 
     def add_watched(self, statement, variables):
         line = len(self.lines) + 1
@@ -130,7 +138,7 @@ class RandomProgram:
 
     def add_function(self, name):
         linkage, result = self.random.choice(LINKAGES), self.random.choice(TYPES)
-        parameters = {f"p{i}": self.random.choice(TYPES) for i in range(self.random.randint(1, 8))}
+        parameters = {f"p{i}": self.random.choice(TYPES) for i in range(self.random.randint(1, 10))}
         signature = ", ".join(f"{kind} {parameter}" for parameter, kind in parameters.items())
         self.lines += [f"{linkage} {result} {name}({signature})",
                        f"{{ {self.show(Point(name, integers_in(parameters)))}", "sink = -1;"]

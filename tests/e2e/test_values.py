@@ -145,11 +145,10 @@ class Architectures(Scenarios):
                                  self.machine.build("values/calls.c", flags=(level,)))
 
     def test_calls_by_clang(self):
-        target = {"i386": ("--target=i686-linux-gnu", *machines.I386_FLAGS),
-                  "arm64": ("--target=aarch64-linux-gnu",)}[self.machine.architecture]
         for level in ("-O0", "-O2"):
             with self.subTest(level):
-                self.check_calls(self.machine.trace, build("calls.c", ("clang", (level,)), *target))
+                self.check_calls(self.machine.trace, self.machine.build(
+                    "values/calls.c", compiler="clang", flags=(level,)))
 
 
 @machines.on(machines.X86_64_6_1)
