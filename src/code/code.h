@@ -57,6 +57,10 @@ struct transfers {
 MUST_CHECK struct error *code_exits(struct code *code, struct expr_builder *builder,
 				    struct transfers *exits);
 
+/* Whether a direct call or jump goes to an address that passes `test`, or some code is unknown. */
+bool code_may_branch_to(struct code *code, bool (*test)(void *closure, uint64_t address),
+			void *closure);
+
 /* Appends the function's own direct jumps to `address`. */
 void code_jumps_to(struct code *code, struct expr_builder *builder, uint64_t address,
 		   struct transfers *jumps);

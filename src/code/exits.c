@@ -223,6 +223,16 @@ static bool may_jump_to(const struct code *code, uint64_t address)
 	return false;
 }
 
+bool code_may_branch_to(struct code *code, bool (*test)(void *closure, uint64_t address),
+			void *closure)
+{
+	code_list(code);
+	FOR_EACH(line, &code->lines)
+		if (line->instruction.target && test(closure, line->instruction.target))
+			return true;
+	return code->has_gap;
+}
+
 void code_jumps_to(struct code *code, struct expr_builder *builder, uint64_t address,
 		   struct transfers *jumps)
 {

@@ -32,6 +32,7 @@ sources += files(
   'sites/matches.c',
   'sites/passages.c',
   'sites/site.c',
+  'sites/thunks.c',
   'values/access.c',
   'values/arithmetic.c',
   'values/atoms.c',

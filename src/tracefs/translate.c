@@ -154,6 +154,8 @@ static const char *obstacle_at(const struct translator *translator, const struct
 {
 	struct tracefs_target *target = translator->target;
 
+	if (site->thunk.method)
+		return "it is a thunk, whose 'this' only 'dwarftap trace' can adjust";
 	if (target->kind != TRACEFS_USER)
 		return target->kallsyms.size ? kernel_hook_obstacle(site->module, site->address)
 					     : NULL;

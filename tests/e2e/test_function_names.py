@@ -71,6 +71,22 @@ class FunctionNamesTest(harness.TestCase):
                 self.check(harness.build("points/variants.cc", compiler=compiler, flags=[flag]),
                            {"Middle::Middle": [1, 2, 3], "Middle::~Middle": 3})
 
+    def test_a_virtual_call_fires_once_through_any_base(self):
+        for compiler, *flags in [("g++", "-O0"), ("g++", "-O2"), ("g++", "-O2", "-fPIC"),
+                                 ("clang++", "-O2")]:
+            with self.subTest(compiler=compiler, flags=flags):
+                program = harness.build("points/thunks.cc", compiler=compiler, flags=flags)
+                self.check(program, {"Both::small": [1, 2], "Both::large": [3, 4],
+                                     "Both::self": [5, 6], "Both::~Both": 1})
+
+    def test_a_copy_in_a_thunk_sees_the_whole_object(self):
+        program = harness.build("points/thunks.cc", compiler="g++")
+        for method in ("Both::small", "Both::shared"):
+            self.assertEqual(trace(f"{method} first", command=program).column("first"), [77, 77])
+        defined = harness.dwarftap("probe", "-x", program, "-D", "Both::small this")
+        self.assertEqual(len(defined.stdout.splitlines()), 1)
+        self.assertIn("it is a thunk", defined.stderr)
+
     def test_an_inherited_constructor_pastes_back(self):
         program = harness.build("points/variants.cc", compiler="g++")
         self.check_listed_names_paste_back(program, "Leaf::*", ["Leaf::Middle"])

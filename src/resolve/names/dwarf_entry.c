@@ -337,6 +337,9 @@ bool dwarf_entry_result(struct dwarf_frame *frame, struct variable *result)
 	if (!facts->abi.convention)
 		result->place =
 			place_unavailable(builder, "the function has a convention of its own");
+	else if (frame->site->thunk.adjusts_result)
+		result->place =
+			place_unavailable(builder, "a thunk has converted the result to a base");
 	else
 		result->place = locate_result(frame, facts);
 	results = type_body(result->type);

@@ -67,12 +67,23 @@ static bool find_functions(struct dwarf_frame *frame)
 	return false;
 }
 
+/* A thunk is called as its method is, so all but `this` is where the method's debug info says. */
+static const struct site *as_entry_of_method(struct arena *arena, const struct site *site)
+{
+	struct site *method = arena_copy(arena, site, sizeof(*site));
+
+	method->address = site->thunk.method->address;
+	return method;
+}
+
 void dwarf_frame_open(struct dwarf_frame *frame, struct expr_builder *builder,
 		      const struct site *site)
 {
 	struct code_point *point = &frame->point;
 	uint64_t entry;
 
+	if (site->thunk.method)
+		site = as_entry_of_method(builder->arena, site);
 	*frame = (struct dwarf_frame){
 		.point = { .debuginfo = module_debuginfo(site->module),
 			   .builder = builder,
@@ -246,6 +257,28 @@ static void follow_escape(struct dwarf_frame *frame, struct variable *variable)
 		place_read(point->builder, variable->place, 8 * point->arch->address_size, false));
 }
 
+static void adjust_this(struct dwarf_frame *frame, struct variable *variable)
+{
+	const struct thunk *thunk = &frame->site->thunk;
+	const struct code_point *point = &frame->point;
+	struct expr_builder *builder = point->builder;
+	unsigned size = point->arch->address_size;
+	const struct expr *object, *table;
+
+	if (!thunk->method || !variable->name || strcmp(variable->name, "this") != 0)
+		return;
+	object = expr_offset(builder, place_read(builder, variable->place, 8 * size, false),
+			     thunk->offset);
+	if (thunk->is_virtual) {
+		table = expr_load(builder, point->space, object, size);
+		object = expr_binary(builder, EXPR_ADD, object,
+				     expr_load(builder, point->space,
+					       expr_offset(builder, table, thunk->table_offset),
+					       size));
+	}
+	variable->place = place_value(builder, address_wrap(builder, object, size), 8 * size);
+}
+
 /*
  * A line may start at the function's entry too, after statements that have no code. Those may have
  * changed any parameter but one whose home is in the frame.
@@ -275,5 +308,6 @@ struct variable dwarf_frame_variable(struct dwarf_frame *frame, struct declarati
 	if (absence)
 		variable.place = place_unavailable(frame->point.builder, absence);
 	follow_escape(frame, &variable);
+	adjust_this(frame, &variable);
 	return variable;
 }

@@ -268,7 +268,8 @@ static struct error *add_out_of_line(struct site_search *search, const struct ma
 			site_add(search, (struct site){ .kind = SITE_ENTRY,
 							.address = match->address,
 							.function = match->name,
-							.scope = match->die });
+							.scope = match->die,
+							.thunk = match->thunk });
 	}
 	return NULL;
 }

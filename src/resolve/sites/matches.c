@@ -56,19 +56,13 @@ static bool delegates(struct debuginfo *debuginfo, Dwarf_Die *die, enum structor
 		strstr(debuginfo_unit_of(debuginfo, die)->producer, "clang"));
 }
 
-/* It only adjusts `this`, and jumps to the method. */
-static bool is_thunk(const char *name)
-{
-	return string_starts_with(name, "_ZT") && name[3] && strchr("hvc", name[3]);
-}
-
 static bool is_secondary(struct module *module, const struct symbol *symbol)
 {
 	enum structor_variant variant = name_structor_variant(symbol->name);
 	struct debuginfo *debuginfo;
 	Dwarf_Die die;
 
-	if (symbols_suffixes(module_symbols(module), symbol).is_part || is_thunk(symbol->name))
+	if (symbols_suffixes(module_symbols(module), symbol).is_part || symbol_is_thunk(symbol))
 		return true;
 	if (variant != VARIANT_COMPLETE_DESTRUCTOR)
 		return variant != VARIANT_OTHER;
@@ -86,6 +80,21 @@ static bool may_match(const struct matcher *matcher, const struct symbol *symbol
 	       strstr(symbol->name, identifier + (*identifier == '~'));
 }
 
+/* Whether the symbol is a thunk that holds a copy of a method that matches. */
+static bool match_thunk(struct matcher *matcher, struct symbols *symbols, struct match match)
+{
+	if (!thunk_describe(matcher->module, match.symbol, &match.thunk))
+		return false;
+	match.name = symbols_source_name(symbols, match.thunk.method);
+	match.linkage_name = match.thunk.method->name;
+	match.quality = match_names(matcher, match.name, match.linkage_name);
+	if (match.quality == MATCH_NONE ||
+	    !thunk_hides_copy(matcher->module, match.address, &match.thunk))
+		return false;
+	VECTOR_PUSH(matcher->matches, match);
+	return true;
+}
+
 static void match_symbol(struct matcher *matcher, struct symbols *symbols,
 			 const struct symbol *symbol)
 {
@@ -98,7 +107,8 @@ static void match_symbol(struct matcher *matcher, struct symbols *symbols,
 	    !(symbol_is_function(symbol) || (is_named_exactly && symbol->kind == SYMBOL_LABEL)) ||
 	    !(is_named_exactly || may_match(matcher, symbol)) ||
 	    symbols_suffixes(symbols, symbol).is_cold ||
-	    !object_is_code(module_object(matcher->module), symbol->address))
+	    !object_is_code(module_object(matcher->module), symbol->address) ||
+	    match_thunk(matcher, symbols, match))
 		return;
 	match.name = symbols_source_name(symbols, symbol);
 	match.quality =
@@ -229,6 +239,7 @@ static void keep_best(struct matches *matches, enum name_match least)
 static bool is_from(struct module *module, const struct match *match, const char *file)
 {
 	const char *version = match->symbol ? match->symbol->version : NULL, *declared;
+	uint64_t address = match->thunk.method ? match->thunk.method->address : match->address;
 	struct debuginfo *debuginfo;
 	Dwarf_Die die, origin;
 
@@ -236,7 +247,7 @@ static bool is_from(struct module *module, const struct match *match, const char
 		return true;
 	debuginfo = module_debuginfo(module);
 	if (!debuginfo || !(debuginfo_die(debuginfo, match->die, &die) ||
-			    debuginfo_function_at(debuginfo, match->address, &die)))
+			    debuginfo_function_at(debuginfo, address, &die)))
 		return false;
 	origin = debuginfo_origin(&die);
 	declared = debuginfo_declared_at(debuginfo, &die).file;

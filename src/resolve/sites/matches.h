@@ -1,8 +1,8 @@
 /* The functions of a module that a name means, from its symbols and its debug info together. */
 #pragma once
 
-#include "module/module.h"
 #include "object/name_match.h"
+#include "resolve/sites/thunks.h"
 
 struct function_pattern {
 	const char *name; /* it may end with a symbol's @VERSION or @@VERSION */
@@ -20,7 +20,8 @@ struct match {
 	uint64_t die;		     /* may be 0 for an out-of-line copy */
 	uint64_t address;	     /* of an out-of-line copy */
 	bool is_inlined;
-	bool is_secondary; /* a call gets here only through another copy */
+	bool is_secondary;  /* a call gets here only through another copy */
+	struct thunk thunk; /* with no method, unless the copy is in a thunk */
 	enum name_match quality;
 };
 

@@ -3,6 +3,7 @@
 
 #include "module/module.h"
 #include "object/notes.h"
+#include "resolve/sites/thunks.h"
 #include "spec/spec.h"
 
 enum site_kind {
@@ -37,6 +38,9 @@ struct site {
 
 	/* An inlined copy begins with a loop, so a jump to the address is a turn and not a call. */
 	bool heads_loop;
+
+	/* It has a method if the site is the entry of a thunk that holds a copy of that. */
+	struct thunk thunk;
 
 	const struct marker *marker; /* of a SITE_MARKER */
 };
