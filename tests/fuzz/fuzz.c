@@ -1,6 +1,9 @@
 #include "fuzz.h"
 
 #include <fcntl.h>
+#include <pthread.h>
+#include <sanitizer/common_interface_defs.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 #include "base/file.h"
@@ -20,6 +23,18 @@ enum {
 extern const struct output_format output_folded, output_perfetto, output_pprof;
 
 const struct search_paths fuzz_no_files = { .root = "/nonexistent" };
+
+/* A child of trial_run() is there to crash, so libFuzzer must not save that as a find. */
+static void leave_libfuzzer(void)
+{
+	__sanitizer_set_death_callback(NULL);
+	signal(SIGABRT, SIG_DFL);
+}
+
+__attribute__((constructor)) static void watch_for_trials(void)
+{
+	pthread_atfork(NULL, NULL, leave_libfuzzer);
+}
 
 int fuzz_file(const uint8_t *data, size_t size)
 {
