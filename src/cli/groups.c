@@ -108,6 +108,6 @@ struct error *probes_parse(const struct probe_settings *settings,
 		TRY(spec_parse_probe(arena, *text,
 				     ARENA_PUSH(arena, probes, (struct probe_spec){ 0 })));
 	FOR_EACH(path, &settings->files)
-		TRY(spec_parse_file(arena, *path, probes));
+		TRY(spec_parse_file(arena, *path, invocation->notifier, probes));
 	return NULL;
 }

@@ -20,29 +20,20 @@ static void cut_comment(char *line)
 	}
 }
 
-static struct error *parse_line(struct arena *arena, char *line, struct probe_specs *probes)
+/* What is left without a comment and leading spaces; it may be empty. */
+static const char *probe_in(char *line)
 {
-	struct probe_spec probe;
-
 	/* Not only on the first line: files get joined with cat. */
 	if (strncmp(line, UTF8_BYTE_ORDER_MARK, strlen(UTF8_BYTE_ORDER_MARK)) == 0)
 		line += strlen(UTF8_BYTE_ORDER_MARK);
 	cut_comment(line);
 	while (is_space(*line))
 		line++;
-	if (!*line)
-		return NULL;
-	/* Else a string in Latin-1 would silently never match. */
-	if (!utf8_is_valid(bytes_of(line)))
-		return error_hint(error_usage("the probe is not UTF-8: %s", line),
-				  "convert the file: iconv -f CP1252 -t UTF-8; in a string, write "
-				  "any other byte as \\xe9");
-	TRY(spec_parse_probe(arena, line, &probe));
-	ARENA_PUSH(arena, probes, probe);
-	return NULL;
+	return line;
 }
 
-struct error *spec_parse_file(struct arena *arena, const char *path, struct probe_specs *probes)
+struct error *spec_parse_file(struct arena *arena, const char *path, struct notifier *notifier,
+			      struct probe_specs *probes)
 {
 	AUTO_TEXT struct text contents = { 0 };
 	size_t known = probes->count;
@@ -56,10 +47,22 @@ struct error *spec_parse_file(struct arena *arena, const char *path, struct prob
 	for (size_t number = 1; *line; number++) {
 		char *end = line + strcspn(line, "\r\n");
 		char *next = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+		struct probe_spec probe;
+		const char *text;
 
 		*end = '\0';
-		TRY(error_context(parse_line(arena, line, probes), "%s:%zu", path, number));
+		text = probe_in(line);
 		line = next;
+		if (!*text)
+			continue;
+		if (!utf8_is_valid(bytes_of(text)))
+			notice(notifier, NOTICE_WARNING,
+			       "%s:%zu: the probe is not UTF-8, so its text matches only those "
+			       "very "
+			       "bytes; to convert it: iconv -f CP1252 -t UTF-8",
+			       path, number);
+		TRY(error_context(spec_parse_probe(arena, text, &probe), "%s:%zu", path, number));
+		ARENA_PUSH(arena, probes, probe);
 	}
 	return probes->count > known ? NULL : error_usage("%s holds no probe", path);
 }

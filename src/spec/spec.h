@@ -1,7 +1,7 @@
 /* A probe as the user wrote it: syntax only, with spans for the carets in messages. */
 #pragma once
 
-#include "base/error.h"
+#include "base/notice.h"
 #include "base/vector.h"
 
 enum {
@@ -186,4 +186,4 @@ MUST_CHECK struct error *spec_parse_point(struct arena *arena, const char *text,
 
 /* Appends the probes of a file, which has one a line, and comments after #. */
 MUST_CHECK struct error *spec_parse_file(struct arena *arena, const char *path,
-					 struct probe_specs *probes);
+					 struct notifier *notifier, struct probe_specs *probes);

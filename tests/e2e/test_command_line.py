@@ -174,8 +174,9 @@ class ProbeFiles(harness.TestCase):
         result = harness.dwarftap("trace", "--probes", path, "--", "true", status=2)
         self.assertIn(f"{path}:2: the probe has a curly quote", result.stderr)
 
-    def test_only_a_comment_may_be_in_latin_1(self):
+    def test_latin_1_outside_a_comment_is_warned_of(self):
         path = self.scratch() / "probes"
         path.write_text('ship  # café\nship if order->customer == "zoë"\n', encoding="latin-1")
-        result = harness.dwarftap("trace", "--probes", path, "--", "true", status=2)
-        self.assertIn(f"{path}:2: the probe is not UTF-8", result.stderr)
+        output = harness.trace("--probes", path, command=harness.build(ORDERS))
+        warned = re.findall(r":(\d+): the probe is not UTF-8", output.process.stderr)
+        self.assertEqual(warned, ["2"])

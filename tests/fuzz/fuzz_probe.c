@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	parse_option_values(&arena, text);
 	parsed(handler_parse_section(&arena, text, &probe));
-	parsed(spec_parse_file(&arena, arena_format(&arena, "/proc/self/fd/%d", file),
+	parsed(spec_parse_file(&arena, arena_format(&arena, "/proc/self/fd/%d", file), NULL,
 			       &(struct probe_specs){ 0 }));
 	if (parsed(spec_parse_probe(&arena, text, &probe)))
 		resolve(&probe);

@@ -310,7 +310,7 @@ static struct error *parse_as_file(struct arena *arena, const char *contents,
 	AUTO_CLOSE int file = memfd_create("probes", 0);
 
 	assert_int_equal(descriptor_write(file, contents, strlen(contents)), 0);
-	return spec_parse_file(arena, arena_format(arena, "/proc/self/fd/%d", file), probes);
+	return spec_parse_file(arena, arena_format(arena, "/proc/self/fd/%d", file), NULL, probes);
 }
 
 TEST(a_probe_file_may_come_from_any_editor)
