@@ -56,12 +56,14 @@ static bool has_base_type(Dwarf_Die *variable)
 }
 
 /* The frame base, without the note that a location was relative to it. */
-static const struct expr *frame_register(const struct code_point *point, Dwarf_Die *die)
+static const struct expr *frame_register(struct query *query, Dwarf_Die *die)
 {
-	struct query aside = { .point = point };
+	struct query aside = { .point = query->point, .references = query->references };
 	struct evaluation evaluation = start_evaluation(&aside, die);
+	const struct expr *base = evaluation.environment.frame_base(&evaluation.environment);
 
-	return evaluation.environment.frame_base(&evaluation.environment);
+	query->references = aside.references;
+	return base;
 }
 
 static const struct place *evaluate(struct query *query, Dwarf_Die *die, Dwarf_Attribute *attribute)
@@ -71,7 +73,7 @@ static const struct place *evaluate(struct query *query, Dwarf_Die *die, Dwarf_A
 
 	if (die != query->point->function &&
 	    forgets_loads(debuginfo_unit_of(query->point->debuginfo, die)->producer)) {
-		evaluation.environment.spill_base = frame_register(query->point, die);
+		evaluation.environment.spill_base = frame_register(query, die);
 		evaluation.environment.is_number = has_base_type(die);
 	}
 	if (!attribute_bytes(attribute, &code))

@@ -7,8 +7,7 @@ static bool is_scalar(const struct shape *shape)
 	return shape->kind <= SHAPE_POINTER;
 }
 
-/* The `bits` (1 to 128) that start `shift` (0 to 7) bits into `data`, and any rest of their last
- * byte. */
+/* The `bits` (1 to 128) that start `shift` (0 to 7) bits into `data`, and maybe some more. */
 static inline unsigned __int128 gather_bits(const uint8_t *data, unsigned shift, unsigned bits)
 {
 	unsigned __int128 number = data[0] >> shift;

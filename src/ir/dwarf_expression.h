@@ -30,8 +30,7 @@ struct dwarf_environment {
 	const struct arch *arch;
 	enum address_space space;
 	unsigned reference_size; /* of a section offset */
-	/* If set, a register from which the compiler may compute a value without loading it first.
-	 */
+	/* If set, the base of slots whose address the compiler may take for their value. */
 	const struct expr *spill_base;
 	bool is_number; /* the variable is one, and so cannot be the address of a local */
 

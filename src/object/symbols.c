@@ -19,8 +19,7 @@ struct symbols {
 	bool is_go;
 	struct symbol_list list;
 	const char **source_names; /* by index, as they are asked for */
-	/* A hash table by name, made on first use. It holds indexes plus one, and 0 ends a chain.
-	 */
+	/* A hash table by name, made on first use: indexes plus one, with 0 to end a chain. */
 	uint32_t *buckets, *chains;
 };
 

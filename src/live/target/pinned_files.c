@@ -84,8 +84,7 @@ static const struct pin *pin_mapping(struct pinned_files *files, int32_t pid,
 {
 	struct pin **slot = pin_slot(files, mapping->device, mapping->inode);
 
-	/* A process that is ending loses its mappings, then its root: a path can die in our hands.
-	 */
+	/* An ending process loses its mappings, then its root: a path can die in our hands. */
 	for (int attempt = 0; !*slot && attempt < PATHS_TO_A_MAPPING; attempt++) {
 		AUTO_FREE char *path = process_mapping_path(pid, mapping);
 

@@ -3,8 +3,7 @@
 
 #include "module/module.h"
 
-/* What the thunk adds to `this`: a constant, and then any word at an offset in the virtual table.
- */
+/* It adds to `this` a constant, and then any word at an offset in the virtual table. */
 struct thunk {
 	const struct symbol *method;
 	int64_t offset, table_offset;
