@@ -137,6 +137,60 @@ void flow_visit(struct flow_graph *graph, uint64_t address, flow_visitor *visit,
 	}
 }
 
+struct path_search {
+	struct flow_graph *graph;
+	uint64_t stop, goal;
+	bool is_found;
+};
+
+/* Finds an instruction from which a path cannot come to the goal any more. */
+static bool find_way_past(void *closure, uint64_t address)
+{
+	struct path_search *search = closure;
+	struct flow_graph *graph = search->graph;
+	size_t node = node_at(graph, address), ways = 0;
+
+	if (address == search->goal)
+		return false;
+	for (size_t i = 0; i < successor_count(graph, node); i++) {
+		size_t next = successor(graph, node, i);
+
+		ways += next != NO_NODE;
+		search->is_found |=
+			next != NO_NODE && graph->order[next] > flow_order(graph, search->goal);
+	}
+	search->is_found |= !ways;
+	return !search->is_found;
+}
+
+bool flow_leads_to(struct flow_graph *graph, uint64_t from, uint64_t to)
+{
+	struct path_search search = { graph, .goal = to };
+
+	if (!flow_order(graph, from) || flow_order(graph, from) >= flow_order(graph, to))
+		return false;
+	if (find_way_past(&search, from))
+		flow_visit(graph, from, find_way_past, &search);
+	return !search.is_found;
+}
+
+static bool find_goal(void *closure, uint64_t address)
+{
+	struct path_search *search = closure;
+
+	search->is_found |= address == search->goal;
+	return address != search->stop && !search->is_found;
+}
+
+bool flow_bypasses(struct flow_graph *graph, uint64_t avoided, uint64_t to)
+{
+	struct path_search search = { graph, avoided, to, false };
+
+	if (find_goal(&search, graph->code->entry))
+		flow_visit(graph, graph->code->entry, find_goal, &search);
+	return search.is_found;
+}
+
 bool flow_loop_at(struct flow_graph *graph, uint64_t address, struct range *loop)
 {
 	struct line *head = code_line_covering(graph->code, address);

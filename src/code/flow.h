@@ -18,5 +18,11 @@ typedef bool flow_visitor(void *closure, uint64_t address);
 /* Visits, once each, the instructions that can follow the one at `address`. */
 void flow_visit(struct flow_graph *graph, uint64_t address, flow_visitor *visit, void *closure);
 
+/* Whether every path from the instruction at `from` comes to the later one at `to`. */
+bool flow_leads_to(struct flow_graph *graph, uint64_t from, uint64_t to);
+
+/* Whether some path from the entry comes to the instruction at `to` without that at `avoided`. */
+bool flow_bypasses(struct flow_graph *graph, uint64_t avoided, uint64_t to);
+
 /* Whether only jumps from further on go to `address`; if so, the code from there to the last. */
 bool flow_loop_at(struct flow_graph *graph, uint64_t address, struct range *loop);

@@ -65,3 +65,8 @@ class Misleading(harness.TestCase):
         first, second = trace("gcc", "removed n")["removed"]
         self.assertRightIfKnown(first["n"], -36)
         self.assertRightIfKnown(second["n"], 1)
+
+    def test_a_line_that_starts_on_one_branch_fires_after_both(self):
+        for compiler in CLANGS:
+            with self.subTest(compiler):
+                self.assertEqual(len(trace(compiler, f"here={at('after the join')}")["here"]), 2)

@@ -357,6 +357,20 @@ static void order_candidates(struct body *body, struct candidates *candidates)
 	VECTOR_SORT(candidates, compare_candidates);
 }
 
+/* LLVM may move the start of a statement up into just one of the branches that join before it. */
+static bool is_moved_into_branch(struct body *body, const struct candidates *candidates,
+				 const struct candidate *site)
+{
+	if (body->marks_statements || !site->order)
+		return false;
+	FOR_EACH(later, candidates)
+		if (later > site && later->owner == site->owner &&
+		    flow_leads_to(body->graph, site->address, later->address) &&
+		    flow_bypasses(body->graph, site->address, later->address))
+			return true;
+	return false;
+}
+
 void body_choose(struct body *body, struct candidates *candidates)
 {
 	size_t kept = 0;
@@ -364,9 +378,11 @@ void body_choose(struct body *body, struct candidates *candidates)
 	if (candidates->count < 2)
 		return;
 	order_candidates(body, candidates);
-	FOR_EACH(site, candidates)
+	FOR_EACH(site, candidates) {
+		site->is_covered = site->is_covered || is_moved_into_branch(body, candidates, site);
 		if (!site->is_covered)
 			cover_after(body, candidates, site);
+	}
 	FOR_EACH(site, candidates)
 		if (!site->is_covered)
 			candidates->items[kept++] = *site;
