@@ -191,6 +191,22 @@ bool flow_bypasses(struct flow_graph *graph, uint64_t avoided, uint64_t to)
 	return search.is_found;
 }
 
+bool flow_next_join(struct flow_graph *graph, struct range range, uint64_t *join)
+{
+	struct line *line = code_line_covering(graph->code, range.start);
+
+	while (line && line->instruction.flow == FLOW_NEXT &&
+	       (line = code_line_after(graph->code, line)) &&
+	       line->instruction.address < range.end) {
+		if (line->is_target &&
+		    flow_bypasses(graph, range.start, line->instruction.address)) {
+			*join = line->instruction.address;
+			return true;
+		}
+	}
+	return false;
+}
+
 bool flow_loop_at(struct flow_graph *graph, uint64_t address, struct range *loop)
 {
 	struct line *head = code_line_covering(graph->code, address);

@@ -24,5 +24,8 @@ bool flow_leads_to(struct flow_graph *graph, uint64_t from, uint64_t to);
 /* Whether some path from the entry comes to the instruction at `to` without that at `avoided`. */
 bool flow_bypasses(struct flow_graph *graph, uint64_t avoided, uint64_t to);
 
+/* Where, within the range, the code at its start runs straight into a path that bypassed it. */
+bool flow_next_join(struct flow_graph *graph, struct range range, uint64_t *join);
+
 /* Whether only jumps from further on go to `address`; if so, the code from there to the last. */
 bool flow_loop_at(struct flow_graph *graph, uint64_t address, struct range *loop);

@@ -79,6 +79,7 @@ static void find_statements(struct body *body)
 	if (is_unmarked)
 		read_rows(body, true);
 	body->marks_statements &= !is_unmarked && string_starts_with(producer, "GNU ");
+	body->is_by_llvm = strstr(producer, "clang");
 	if (!body->marks_statements)
 		add_call_rows(body);
 }
@@ -361,7 +362,7 @@ static void order_candidates(struct body *body, struct candidates *candidates)
 static bool is_moved_into_branch(struct body *body, const struct candidates *candidates,
 				 const struct candidate *site)
 {
-	if (body->marks_statements || !site->order)
+	if (!body->is_by_llvm || !site->order)
 		return false;
 	FOR_EACH(later, candidates)
 		if (later > site && later->owner == site->owner &&
@@ -371,10 +372,32 @@ static bool is_moved_into_branch(struct body *body, const struct candidates *can
 	return false;
 }
 
+/* A join in the midst of a line's code has no statement row of its own. */
+static void add_joins(struct body *body, struct candidates *candidates)
+{
+	const struct line_row *end = body->table->rows.items + body->table->rows.count;
+
+	for (size_t i = candidates->count; i-- > 0;) {
+		struct candidate join = candidates->items[i];
+		const struct line_row *next = join.row;
+
+		if (!join.row || is_call_row(body, join.row))
+			continue;
+		while (next < end && next->line == join.row->line && next->file == join.row->file)
+			next++;
+		if (next < end && body_flow(body) &&
+		    flow_next_join(body->graph, (struct range){ join.address, next->address },
+				   &join.address))
+			VECTOR_PUSH(candidates, join);
+	}
+}
+
 void body_choose(struct body *body, struct candidates *candidates)
 {
 	size_t kept = 0;
 
+	if (body->is_by_llvm)
+		add_joins(body, candidates);
 	if (candidates->count < 2)
 		return;
 	order_candidates(body, candidates);

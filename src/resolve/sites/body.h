@@ -32,6 +32,7 @@ struct body {
 	VECTOR(struct instance) instances;    /* the function's own is first */
 	VECTOR(const struct line_row *) rows; /* those that are statements */
 	bool marks_statements;		      /* as an optimizing gcc does */
+	bool is_by_llvm;
 	struct code *code;
 	struct flow_graph *graph;
 };
