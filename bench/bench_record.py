@@ -31,7 +31,7 @@ def event_rows(folder: Path) -> Iterator[Row]:
         many, few = (measure([DWARFTAP, "convert", "-i", folder / name, option, option[5:]], runs=1,
                              cwd=folder) for name in ("record", "few"))
         yield Row(f"memory of {option}", "MB", many.megabytes, "a tenth of the events",
-                  few.megabytes, 1.5)
+                  few.megabytes, 1.1)
 
 
 def incomplete_percent(path: Path) -> float:
