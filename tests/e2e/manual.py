@@ -93,7 +93,7 @@ INTERRUPTIONS = r"(?m)^(the till has|dwarftap: tracing) .*\n"
 
 
 def steady(text, varies):
-    for pattern, replacement in VARYING + ([(r"\d[\d,]*", "N")] if varies else []):
+    for pattern, replacement in VARYING + ([(r"\d[\d,.]*( [KM]iB)?", "N")] if varies else []):
         text = re.sub(pattern, replacement, text)
     return "".join(f"\n{line.strip()}" for line in text.splitlines() if line.strip()) + "\n"
 
