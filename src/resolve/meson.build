@@ -23,6 +23,7 @@ sources += files(
   'plans/specs.c',
   'sites/body.c',
   'sites/catalog.c',
+  'sites/choice.c',
   'sites/entries.c',
   'sites/errors.c',
   'sites/excerpt.c',

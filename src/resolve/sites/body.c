@@ -1,7 +1,5 @@
 #include "resolve/sites/body.h"
 
-#include <limits.h>
-
 #include "base/memory.h"
 #include "dwarf/attributes.h"
 #include "dwarf/names.h"
@@ -188,7 +186,7 @@ static bool has_code_from_file(const struct body *body, const struct line_row *r
 	return line_table_file(body->table, last->file) == line_table_file(body->table, row->file);
 }
 
-static bool is_call_row(const struct body *body, const struct line_row *row)
+bool body_is_call_row(const struct body *body, const struct line_row *row)
 {
 	return (uintptr_t)row - (uintptr_t)body->instances.items <
 	       body->instances.count * sizeof(struct instance);
@@ -199,7 +197,7 @@ struct candidate body_candidate(const struct body *body, const struct line_row *
 	struct candidate candidate = { .address = row->address, .row = row };
 	const struct instance *own = &body->instances.items[0], *innermost;
 
-	if (is_call_row(body, row))
+	if (body_is_call_row(body, row))
 		return (struct candidate){ row->address, row,
 					   CONTAINER_OF(row, const struct instance, call)->caller,
 					   .is_certain = true };
@@ -230,106 +228,6 @@ uint64_t body_scope(const struct body *body, const struct candidate *candidate)
 	return debuginfo_offset(body->debuginfo, &die);
 }
 
-/* Marks the candidates that a site makes needless. */
-struct covering {
-	const struct body *body;
-	struct candidates *candidates;
-	const struct candidate *site;
-	struct range own_lines; /* those of the site's function */
-};
-
-static struct range lines_of_owner(const struct body *body, const struct candidate *site)
-{
-	struct range lines = { 0, UINT64_MAX };
-
-	if (!site->owner ||
-	    site->owner->declared.file != line_table_file(body->table, site->row->file))
-		return lines;
-	lines.start = site->owner->declared.line;
-	FOR_EACH(instance, &body->instances)
-		if (instance->declared.file == site->owner->declared.file &&
-		    instance->declared.line > site->row->line)
-			lines.end = MIN(lines.end, instance->declared.line);
-	return lines;
-}
-
-/* The view of the first other statement of the site's function, from a view at an address on. */
-static unsigned next_other_statement(const struct covering *covering, uint64_t address,
-				     unsigned view)
-{
-	const struct line_table *table = covering->body->table;
-	const struct line_row *own = covering->site->row;
-
-	for (size_t i = line_table_seek(table, address);
-	     i < table->rows.count && table->rows.items[i].address == address; i++) {
-		const struct line_row *row = &table->rows.items[i];
-
-		if (row->is_statement && row->view >= view &&
-		    line_table_file(table, row->file) == line_table_file(table, own->file) &&
-		    range_contains(covering->own_lines, row->line) &&
-		    (row->line != own->line || row->column != own->column))
-			return row->view;
-	}
-	return UINT_MAX;
-}
-
-/* Every statement that a macro expands to is at one column: all before another are one. */
-static bool cover_statement_from(const struct covering *covering, uint64_t address, unsigned view)
-{
-	unsigned end = next_other_statement(covering, address, view);
-
-	FOR_EACH(candidate, covering->candidates)
-		if (candidate > covering->site && candidate->address == address &&
-		    candidate->row->view < end)
-			candidate->is_covered = true;
-	return end == UINT_MAX;
-}
-
-static bool cover_statement(void *covering, uint64_t address)
-{
-	return cover_statement_from(covering, address, 0);
-}
-
-/* Covers all that follows, but for what begins another execution. */
-static bool cover_rest(void *closure, uint64_t address)
-{
-	const struct covering *covering = closure;
-
-	FOR_EACH(candidate, covering->candidates)
-		if (candidate > covering->site && candidate->address == address &&
-		    !candidate->is_leading &&
-		    (covering->site->is_leading || candidate->owner == covering->site->owner))
-			candidate->is_covered = true;
-	return true;
-}
-
-static void cover_after(struct body *body, struct candidates *candidates, struct candidate *site)
-{
-	struct covering covering = { body, candidates, site, { 0 } };
-
-	if (site->is_leading) {
-		covering.own_lines = lines_of_owner(body, site);
-		if (cover_statement_from(&covering, site->address, site->row->view) && site->order)
-			flow_visit(body->graph, site->address, cover_statement, &covering);
-	}
-	cover_rest(&covering, site->address);
-	if (site->order)
-		flow_visit(body->graph, site->address, cover_rest, &covering);
-	/* Where the code cannot be followed, the first in each copy must do. */
-	FOR_EACH(candidate, candidates)
-		if (candidate > site && !candidate->order && candidate->owner == site->owner &&
-		    !(candidate->is_leading && site->order))
-			candidate->is_covered = true;
-}
-
-static int compare_candidates(const void *left, const void *right)
-{
-	const struct candidate *a = left, *b = right;
-
-	/* Code that nothing is seen to reach, such as an exception's handler, has order 0: last. */
-	return COMPARE(b->is_leading, a->is_leading) ?: COMPARE(a->order - 1, b->order - 1) ?: COMPARE(a->address, b->address) ?: COMPARE((uintptr_t)a->row, (uintptr_t)b->row);
-}
-
 struct flow_graph *body_flow(struct body *body)
 {
 	const struct instance *own = &body->instances.items[0];
@@ -340,74 +238,4 @@ struct flow_graph *body_flow(struct body *body)
 		body->graph = body->code ? flow_graph_create(body->code) : NULL;
 	}
 	return body->graph;
-}
-
-static void order_candidates(struct body *body, struct candidates *candidates)
-{
-	struct flow_graph *graph = body_flow(body);
-	unsigned first_column = UINT16_MAX;
-
-	FOR_EACH(candidate, candidates)
-		if (candidate->row)
-			first_column = MIN(first_column, candidate->row->column);
-	FOR_EACH(candidate, candidates) {
-		candidate->order = graph ? flow_order(graph, candidate->address) : 0;
-		candidate->is_leading = body->marks_statements && candidate->row &&
-					candidate->row->column == first_column;
-	}
-	VECTOR_SORT(candidates, compare_candidates);
-}
-
-/* LLVM may move the start of a statement up into just one of the branches that join before it. */
-static bool is_moved_into_branch(struct body *body, const struct candidates *candidates,
-				 const struct candidate *site)
-{
-	if (!body->is_by_llvm || !site->order)
-		return false;
-	FOR_EACH(later, candidates)
-		if (later > site && later->owner == site->owner &&
-		    flow_leads_to(body->graph, site->address, later->address) &&
-		    flow_bypasses(body->graph, site->address, later->address))
-			return true;
-	return false;
-}
-
-/* A join in the midst of a line's code has no statement row of its own. */
-static void add_joins(struct body *body, struct candidates *candidates)
-{
-	const struct line_row *end = body->table->rows.items + body->table->rows.count;
-
-	for (size_t i = candidates->count; i-- > 0;) {
-		struct candidate join = candidates->items[i];
-		const struct line_row *next = join.row;
-
-		if (!join.row || is_call_row(body, join.row))
-			continue;
-		while (next < end && next->line == join.row->line && next->file == join.row->file)
-			next++;
-		if (next < end && body_flow(body) &&
-		    flow_next_join(body->graph, (struct range){ join.address, next->address },
-				   &join.address))
-			VECTOR_PUSH(candidates, join);
-	}
-}
-
-void body_choose(struct body *body, struct candidates *candidates)
-{
-	size_t kept = 0;
-
-	if (body->is_by_llvm)
-		add_joins(body, candidates);
-	if (candidates->count < 2)
-		return;
-	order_candidates(body, candidates);
-	FOR_EACH(site, candidates) {
-		site->is_covered = site->is_covered || is_moved_into_branch(body, candidates, site);
-		if (!site->is_covered)
-			cover_after(body, candidates, site);
-	}
-	FOR_EACH(site, candidates)
-		if (!site->is_covered)
-			candidates->items[kept++] = *site;
-	candidates->count = kept;
 }

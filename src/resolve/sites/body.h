@@ -45,6 +45,9 @@ void body_free(struct body *body);
 /* NULL if the code cannot be read. */
 struct flow_graph *body_flow(struct body *body);
 
+/* Whether the row is an instance's `call`, and so in no table. */
+bool body_is_call_row(const struct body *body, const struct line_row *row);
+
 /* A place that may be a site. */
 struct candidate {
 	uint64_t address;
