@@ -7,7 +7,15 @@
 enum {
 	NOTE_SIZE_LIMIT = 64 * 1024 * 1024,
 	STACK_LIMIT = 1024 * 1024,
+	CHECKPOINT_LIMIT = 4096, /* aggregates; far more than a recorder can have */
+	/* Notes are exempt from the limit on inflation, so what is made of them has its own. */
+	MEMORY_PER_BYTE = 1000,
+	MEMORY_ALLOWANCE = 128 * 1024 * 1024,
 };
+
+static const char damaged[] = "has a damaged record of dwarftap's own";
+static const char too_large[] = "has records of dwarftap's own that need more memory than the "
+				"limit of 1000 times its size";
 
 /* The frames in the note, and then the `shared` outermost ones of the last stack. */
 static const struct stack *get_stack(struct note_reading *reading, const struct last_stack *last,
@@ -15,7 +23,7 @@ static const struct stack *get_stack(struct note_reading *reading, const struct 
 {
 	struct note_decoder *decoder = reading->decoder;
 	enum stack_end end = get_up_to(reading, STACK_END_COUNT - 1);
-	size_t count = get_count(reading);
+	size_t count = get_count(reading, sizeof(struct frame *));
 	const struct frame **frames =
 		ARENA_ARRAY(&decoder->scratch, const struct frame *, count + shared);
 
@@ -49,7 +57,7 @@ static void get_items(struct note_reading *reading, struct value *value, unsigne
 	} else {
 		value->count = count = shape->kind == SHAPE_ARRAY ? get(reading) : shape->count;
 	}
-	count = claim_items(reading, count);
+	count = claim_items(reading, count, sizeof(*items));
 	value->items = items = ARENA_ARRAY(&reading->decoder->scratch, struct value, count);
 	for (size_t i = 0; i < count && !reading->in.failed; i++)
 		items[i] = get_value(
@@ -104,7 +112,7 @@ static const struct value *get_fields(struct note_reading *reading, const struct
 	size_t count;
 
 	*schema = get_defined(reading, NOTE_SCHEMA);
-	count = *schema ? claim_items(reading, (*schema)->field_count) : 0;
+	count = *schema ? claim_items(reading, (*schema)->field_count, sizeof(*values)) : 0;
 	values = ARENA_ARRAY(&reading->decoder->scratch, struct value, count);
 	for (size_t i = 0; i < count; i++)
 		values[i] = get_value(reading, (*schema)->fields[i].shape, 0);
@@ -116,8 +124,10 @@ static const struct stack *get_next_stack(struct note_reading *reading)
 	struct last_stack *last = last_stack_of(&reading->decoder->last_stacks, get(reading));
 	size_t shared = get_up_to(reading, last->frames.count);
 	const struct stack *stack = get_stack(reading, last, shared);
+	size_t capacity = last->frames.capacity;
 
 	last_stack_replace(last, stack, shared);
+	reading->decoder->kept_size += (last->frames.capacity - capacity) * sizeof(struct frame *);
 	return stack;
 }
 
@@ -155,7 +165,7 @@ static struct statistic get_statistic(struct note_reading *reading)
 	}
 	statistic.value.shape = get_defined(reading, NOTE_SHAPE);
 	require(reading, statistic.value.shape && statistic.value.shape->kind <= SHAPE_POINTER);
-	statistic.bucket_count = get_count(reading);
+	statistic.bucket_count = get_count(reading, sizeof(*buckets));
 	statistic.buckets = buckets = ARENA_ARRAY(&reading->decoder->scratch,
 						  struct histogram_bucket, statistic.bucket_count);
 	for (size_t i = 0; i < statistic.bucket_count; i++) {
@@ -174,7 +184,7 @@ static struct aggregate_row get_row(struct note_reading *reading)
 	struct statistic *statistics;
 
 	row.key = get_fields(reading, &row.schema);
-	row.statistic_count = get_count(reading);
+	row.statistic_count = get_count(reading, sizeof(*statistics));
 	row.statistics = statistics =
 		ARENA_ARRAY(&reading->decoder->scratch, struct statistic, row.statistic_count);
 	for (size_t i = 0; i < row.statistic_count; i++)
@@ -197,8 +207,10 @@ static void forget_checkpoint(struct note_decoder *decoder, const char *name)
 {
 	struct text *body = table_remove(&decoder->checkpoints, name, strlen(name) + 1);
 
-	if (body)
-		text_free(body);
+	if (!body)
+		return;
+	decoder->kept_size -= body->capacity;
+	text_free(body);
 	free(body);
 }
 
@@ -207,11 +219,13 @@ static void read_checkpoint(struct note_reading *reading, UNUSED struct note *no
 	const char *name = get_defined(reading, NOTE_STRING);
 	struct text *body;
 
-	if (!name)
+	require(reading, reading->decoder->checkpoints.count < CHECKPOINT_LIMIT);
+	if (!name || !claim_memory(reading, reading->in.size))
 		return;
 	forget_checkpoint(reading->decoder, name);
 	*table_slot_string(&reading->decoder->checkpoints, name) = body = NEW(struct text);
 	text_add_bytes(body, reading->in.data, reading->in.size);
+	reading->decoder->kept_size += body->capacity;
 }
 
 static void read_aggregate(struct note_reading *reading, struct note *note)
@@ -224,7 +238,7 @@ static void read_aggregate(struct note_reading *reading, struct note *note)
 		forget_checkpoint(reading->decoder, aggregate->name);
 	aggregate->time = get(reading);
 	aggregate->is_final = get(reading);
-	aggregate->row_count = get_count(reading);
+	aggregate->row_count = get_count(reading, sizeof(*rows));
 	aggregate->rows = rows =
 		ARENA_ARRAY(&reading->decoder->scratch, struct aggregate_row, aggregate->row_count);
 	for (size_t i = 0; i < aggregate->row_count && !reading->in.failed; i++) {
@@ -238,7 +252,7 @@ static struct probe_summary get_probe_summary(struct note_reading *reading)
 	struct probe_summary probe = { .name = get_defined(reading, NOTE_STRING) };
 
 	probe.follows_calls = get(reading);
-	for (size_t i = 0, count = get_count(reading); i < count; i++) {
+	for (size_t i = 0, count = get_count(reading, 0); i < count; i++) {
 		uint64_t number = get(reading);
 
 		if (i < ARRAY_LENGTH(note_summary_counts))
@@ -249,7 +263,7 @@ static struct probe_summary get_probe_summary(struct note_reading *reading)
 
 static void read_summary(struct note_reading *reading, struct note *note)
 {
-	size_t count = get_count(reading);
+	size_t count = get_count(reading, sizeof(struct probe_summary));
 	struct probe_summary *probes =
 		ARENA_ARRAY(&reading->decoder->scratch, struct probe_summary, count);
 
@@ -271,36 +285,42 @@ static void (*const readers[NOTE_KIND_LIMIT])(struct note_reading *reading, stru
 	[NOTE_CHECKPOINT] = read_checkpoint, [NOTE_BINDING] = read_binding,
 };
 
-static bool decode_pieces(struct note_decoder *decoder, enum note_kind kind, struct note *note)
+static void decode_pieces(struct note_decoder *decoder, enum note_kind kind, struct note *note)
 {
-	struct note_reading reading = { decoder, cursor_over(text_bytes(&decoder->pieces), false),
-					decoder->pieces.length };
+	uint64_t memory = MEMORY_PER_BYTE * decoder->file_size + MEMORY_ALLOWANCE;
+	struct note_reading reading = { .decoder = decoder,
+					.in = cursor_over(text_bytes(&decoder->pieces), false),
+					.items_left = decoder->pieces.length,
+					.memory_left = memory - MIN(memory, decoder->kept_size) };
 
 	arena_reset(&decoder->scratch);
 	if (readers[kind])
 		readers[kind](&reading, note);
 	note->kind = reading.in.failed ? 0 : kind;
-	return !reading.in.failed;
+	note->fault = !reading.in.failed ? NULL : reading.is_too_large ? too_large : damaged;
 }
 
-bool note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note)
+void note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note)
 {
 	struct cursor in = cursor_over(bytes_from(piece, NOTE_SIZE_OFFSET), false);
 	enum note_kind kind = note_piece_kind(piece);
 	size_t size;
 
 	note->kind = 0;
+	note->fault = NULL;
 	if (!decoder->is_continued)
 		decoder->pieces.length = 0;
 	decoder->is_continued = note_piece_is_continued(piece);
 	size = cursor_u16(&in);
 	cursor_skip(&in, sizeof(uint64_t)); /* its time */
 	piece = cursor_bytes(&in, size);
-	if (in.failed || decoder->pieces.length > NOTE_SIZE_LIMIT)
-		return false;
+	if (in.failed || decoder->pieces.length > NOTE_SIZE_LIMIT) {
+		note->fault = damaged;
+		return;
+	}
 	text_add_bytes(&decoder->pieces, piece.data, piece.size);
-	return decoder->is_continued || kind >= NOTE_KIND_LIMIT ||
-	       decode_pieces(decoder, kind, note);
+	if (!decoder->is_continued && kind < NOTE_KIND_LIMIT)
+		decode_pieces(decoder, kind, note);
 }
 
 const struct schema *note_bound_schema(const struct note_decoder *decoder, uint64_t id)
@@ -310,16 +330,17 @@ const struct schema *note_bound_schema(const struct note_decoder *decoder, uint6
 
 bool note_take_checkpoint(struct note_decoder *decoder, struct note *note)
 {
-	/* Reading one as an aggregate takes it out of the table, even if the rest is malformed. */
-	for (struct table_entry *entry; (entry = table_next(&decoder->checkpoints, NULL));) {
-		const struct text *body = entry->value;
+	const struct table_entry *entry = table_next(&decoder->checkpoints, NULL);
+	const struct text *body;
 
-		decoder->pieces.length = 0;
-		text_add_bytes(&decoder->pieces, body->data, body->length);
-		if (decode_pieces(decoder, NOTE_AGGREGATE, note))
-			return true;
-	}
-	return false;
+	if (!entry)
+		return false;
+	body = entry->value;
+	decoder->pieces.length = 0;
+	text_add_bytes(&decoder->pieces, body->data, body->length);
+	/* Reading it as an aggregate takes it out of the table, even if the rest is malformed. */
+	decode_pieces(decoder, NOTE_AGGREGATE, note);
+	return true;
 }
 
 void note_decoder_free(struct note_decoder *decoder)

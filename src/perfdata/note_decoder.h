@@ -15,11 +15,14 @@ struct note_decoder {
 	struct table checkpoints; /* the last of each aggregate, undecoded, by its name */
 	struct text pieces;
 	bool is_continued;
+	uint64_t kept_size; /* of the last stacks and the checkpoints */
+	uint64_t file_size; /* so far. The caller sets it, and memory is limited in proportion. */
 };
 
 /* It is valid until the next piece is added. */
 struct note {
 	enum note_kind kind;
+	const char *fault; /* if it cannot be read, what to say after the recording's name */
 	union {
 		uint64_t version;
 		struct event event; /* only its schema, values, stack and call */
@@ -29,10 +32,10 @@ struct note {
 };
 
 /*
- * Sets note->kind to 0 unless the piece completes a note of a known kind. Returns false if the note
- * is malformed; later ones then cannot be trusted.
+ * Sets note->kind to 0 unless the piece completes a note of a known kind. After a fault, later
+ * notes cannot be trusted.
  */
-bool note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note);
+void note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note);
 
 /* NULL if no note has said what the samples of that event hold. */
 const struct schema *note_bound_schema(const struct note_decoder *decoder, uint64_t id);

@@ -38,7 +38,7 @@ static const struct shape *get_part(struct note_reading *reading, struct defined
 
 static void get_members(struct note_reading *reading, struct defined_shape *whole)
 {
-	size_t count = claim_items(reading, whole->shape.count);
+	size_t count = claim_items(reading, whole->shape.count, sizeof(struct shape_member));
 	struct shape_member *members =
 		ARENA_ARRAY(&reading->decoder->definitions, struct shape_member, count);
 
@@ -53,7 +53,7 @@ static void get_members(struct note_reading *reading, struct defined_shape *whol
 
 static void get_enumerators(struct note_reading *reading, struct shape *shape)
 {
-	size_t count = claim_items(reading, shape->count);
+	size_t count = claim_items(reading, shape->count, sizeof(struct shape_enumerator));
 	struct shape_enumerator *enumerators =
 		ARENA_ARRAY(&reading->decoder->definitions, struct shape_enumerator, count);
 
@@ -106,7 +106,7 @@ void note_read_schema(struct note_reading *reading, UNUSED struct note *note)
 	schema->kind = get_up_to(reading, SCHEMA_SAMPLE);
 	schema->name = get_optional(reading, NOTE_STRING) ?: "";
 	schema->function = get_optional(reading, NOTE_STRING);
-	schema->field_count = get_count(reading);
+	schema->field_count = get_count(reading, sizeof(*fields));
 	schema->fields = fields = ARENA_ARRAY(arena, struct field, schema->field_count);
 	for (size_t i = 0; i < schema->field_count; i++) {
 		fields[i].name = get_defined(reading, NOTE_STRING);

@@ -12,6 +12,8 @@ struct note_reading {
 	struct note_decoder *decoder;
 	struct cursor in;
 	size_t items_left; /* every item of a list takes a byte, so a note has no more than that */
+	uint64_t memory_left;
+	bool is_too_large;
 };
 
 static inline void require(struct note_reading *reading, bool condition)
@@ -33,18 +35,28 @@ static inline uint64_t get_up_to(struct note_reading *reading, uint64_t maximum)
 	return reading->in.failed ? 0 : number;
 }
 
-static inline size_t claim_items(struct note_reading *reading, uint64_t count)
+static inline bool claim_memory(struct note_reading *reading, uint64_t size)
+{
+	reading->is_too_large |= !reading->in.failed && size > reading->memory_left;
+	require(reading, !reading->is_too_large);
+	if (!reading->in.failed)
+		reading->memory_left -= size;
+	return !reading->in.failed;
+}
+
+/* Returns `count` if a list of that many items, each of `size` in memory, may be made. Else 0. */
+static inline size_t claim_items(struct note_reading *reading, uint64_t count, size_t size)
 {
 	require(reading, count <= reading->items_left);
-	if (reading->in.failed)
+	if (!claim_memory(reading, count * size))
 		return 0;
 	reading->items_left -= count;
 	return count;
 }
 
-static inline size_t get_count(struct note_reading *reading)
+static inline size_t get_count(struct note_reading *reading, size_t size)
 {
-	return claim_items(reading, get(reading));
+	return claim_items(reading, get(reading), size);
 }
 
 static inline const void *get_optional(struct note_reading *reading, enum note_kind kind)

@@ -260,8 +260,8 @@ static struct record_header parse_record_header(struct bytes window, bool big_en
 }
 
 /*
- * The stacks of a spinning thread shrink thousands of times, as can a probe's values. But nothing
- * is kept of an event once it is delivered, so only its header counts towards the limit.
+ * The stacks of a spinning thread shrink thousands of times, as can a probe's values. So only an
+ * event's header counts towards the limit, and whoever keeps some of the rest has a limit too.
  */
 static void exempt_event(struct perf_reader *reader, uint32_t type, struct bytes record)
 {
@@ -464,4 +464,9 @@ void perf_reader_close(struct perf_reader *reader)
 const struct perf_header *perf_reader_header(const struct perf_reader *reader)
 {
 	return &reader->header;
+}
+
+uint64_t perf_reader_position(const struct perf_reader *reader)
+{
+	return reader->stored.position;
 }

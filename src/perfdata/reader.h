@@ -13,6 +13,9 @@ void perf_reader_close(struct perf_reader *reader);
 /* It grows while a recording in pipe form is read. */
 const struct perf_header *perf_reader_header(const struct perf_reader *reader);
 
+/* How many bytes of the source have been read. */
+uint64_t perf_reader_position(const struct perf_reader *reader);
+
 /* What it is given is valid only during the call. */
 struct perf_consumer {
 	/* A whole record. `event` is NULL if the recording does not say whose it is. */

@@ -272,6 +272,18 @@ static struct error *give_aggregate(struct replay *replay)
 	return sink_aggregate(replay->sink, &replay->note.aggregate);
 }
 
+static struct error *give_checkpoints(struct replay *replay)
+{
+	while (note_take_checkpoint(&replay->notes, &replay->note)) {
+		if (replay->note.fault)
+			notice(replay->notifier, NOTICE_WARNING, "%s %s; an aggregate is left out",
+			       replay->name, replay->note.fault);
+		else
+			TRY(give_aggregate(replay));
+	}
+	return NULL;
+}
+
 static struct error *take_note(struct perf_consumer *consumer, struct bytes piece)
 {
 	struct replay *replay = CONTAINER_OF(consumer, struct replay, consumer);
@@ -279,8 +291,10 @@ static struct error *take_note(struct perf_consumer *consumer, struct bytes piec
 
 	if (replay->notes_state == NOTES_UNUSABLE)
 		return NULL;
-	if (!note_decode(&replay->notes, piece, note))
-		give_up_notes(replay, "has a damaged record of dwarftap's own");
+	replay->notes.file_size = perf_reader_position(replay->reader);
+	note_decode(&replay->notes, piece, note);
+	if (note->fault)
+		give_up_notes(replay, note->fault);
 	switch (note->kind) {
 	case NOTE_FORMAT:
 		replay->notes_state = NOTES_OPEN;
@@ -336,8 +350,7 @@ struct error *replay_run(struct replay *replay, const struct replay_options *opt
 	replay->threads.tracker = replay->unwinder.tracker = options->tracker;
 	replay->sink = sink;
 	TRY(perf_reader_run(replay->reader, &replay->consumer));
-	while (note_take_checkpoint(&replay->notes, &replay->note))
-		TRY(give_aggregate(replay));
+	TRY(give_checkpoints(replay));
 	/* Since 6.1 perf ends by totalling, as lost samples, what it reported as lost records. */
 	replay->totals.lost = MAX(replay->lost_records, replay->lost_samples);
 	warn_of_gaps(replay);

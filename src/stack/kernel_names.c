@@ -26,16 +26,16 @@ static struct anchor anchor_of(struct files *files, const struct regions *space)
 {
 	struct anchor anchor = { .symbol = "_stext" }; /* which every kernel lists */
 	const struct mapped_file *core = &(struct mapped_file){ .path = KERNEL_NAME };
+	const struct region *region = regions_from(space, 0);
 
-	FOR_EACH(region, space) {
+	while (region && !is_core(region))
+		region = regions_from(space, region->range.end);
+	if (region) {
 		const char *suffix = region->file->path + strlen(KERNEL_NAME);
 
-		if (!is_core(region))
-			continue;
 		core = region->file;
 		anchor.symbol = *suffix ? suffix : "_text";
 		anchor.address = region->file_offset;
-		break;
 	}
 	anchor.expected = files_expected_build_ids(files, core);
 	return anchor;

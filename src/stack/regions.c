@@ -1,53 +1,165 @@
+/*
+ * A treap: a search tree by address, and a heap by random priority, which keeps it shallow.
+ * Processes share its nodes, and a change copies only those on its way. A function that is given
+ * a tree takes over the caller's reference to it.
+ */
 #include "stack/regions.h"
 
-#include <string.h>
+#include <stdlib.h>
 
-/* The index of the first region that ends after an address. */
-static size_t first_ending_after(const struct regions *space, uint64_t address)
+#include "base/memory.h"
+#include "base/table.h"
+
+struct region_node {
+	struct region region;
+	struct region_node *lower, *higher;
+	uint32_t priority;
+	uint32_t references;
+};
+
+struct halves {
+	struct region_node *lower, *higher;
+};
+
+static struct region_node *make_node(struct region region)
 {
-	return VECTOR_SEEK(space, region, region->range.end <= address);
+	struct region_node *node = NEW(struct region_node);
+	/* A file cannot know where the heap is, so it cannot choose the tree's shape. */
+	uint64_t seed[] = { (uintptr_t)node, region.range.start };
+
+	*node = (struct region_node){ .region = region,
+				      .priority = table_hash(seed, sizeof(seed)),
+				      .references = 1 };
+	return node;
 }
 
-/* Puts `count` regions in place of those from `first` up to `end`. */
-static void splice(struct regions *space, size_t first, size_t end, const struct region *regions,
-		   size_t count)
+static struct region_node *retain(struct region_node *node)
 {
-	size_t tail = space->count - end;
+	if (node)
+		node->references++;
+	return node;
+}
 
-	while (space->count < first + count + tail)
-		VECTOR_PUSH(space, (struct region){ 0 });
-	memmove(space->items + first + count, space->items + end, tail * sizeof(*regions));
-	memcpy(space->items + first, regions, count * sizeof(*regions));
-	space->count = first + count + tail;
+static void release(struct region_node *node)
+{
+	if (!node || --node->references)
+		return;
+	release(node->lower);
+	release(node->higher);
+	free(node);
+}
+
+/* The same tree, with a root that may be changed. */
+static struct region_node *unshare_root(struct region_node *node)
+{
+	struct region_node *copy;
+
+	if (node->references == 1)
+		return node;
+	node->references--;
+	copy = NEW(struct region_node);
+	*copy = (struct region_node){ node->region, retain(node->lower), retain(node->higher),
+				      node->priority, 1 };
+	return copy;
+}
+
+static struct region_node *join(struct region_node *lower, struct region_node *higher)
+{
+	if (!lower || !higher)
+		return lower ?: higher;
+	if (lower->priority > higher->priority) {
+		lower = unshare_root(lower);
+		lower->higher = join(lower->higher, higher);
+		return lower;
+	}
+	higher = unshare_root(higher);
+	higher->lower = join(lower, higher->lower);
+	return higher;
+}
+
+/* A region that lies across the address is cut there, and `rest` is given its upper part. */
+static struct halves divide(struct region_node *node, uint64_t address, struct region *rest)
+{
+	struct halves halves = { 0 };
+
+	if (!node)
+		return halves;
+	node = unshare_root(node);
+	if (node->region.range.start >= address) {
+		halves = divide(node->lower, address, rest);
+		node->lower = halves.higher;
+		return (struct halves){ halves.lower, node };
+	}
+	if (node->region.range.end > address) {
+		*rest = node->region;
+		rest->file_offset += address - rest->range.start;
+		rest->range.start = node->region.range.end = address;
+	}
+	halves = divide(node->higher, address, rest);
+	node->higher = halves.lower;
+	return (struct halves){ node, halves.higher };
+}
+
+static struct halves split(struct region_node *node, uint64_t address)
+{
+	struct region rest = { 0 };
+	struct halves halves = divide(node, address, &rest);
+
+	if (rest.range.end)
+		halves.higher = join(make_node(rest), halves.higher);
+	return halves;
 }
 
 void regions_add(struct regions *space, struct region region)
 {
-	size_t first = first_ending_after(space, region.range.start), end = first, count = 0;
-	struct region pieces[3];
+	struct halves at_end, at_start;
 
 	if (region.range.end <= region.range.start)
 		return;
-	while (end < space->count && space->items[end].range.start < region.range.end)
-		end++;
-	if (first < end && space->items[first].range.start < region.range.start) {
-		pieces[count] = space->items[first];
-		pieces[count++].range.end = region.range.start;
+	at_end = split(space->root, region.range.end);
+	at_start = split(at_end.lower, region.range.start);
+	release(at_start.higher);
+	space->root = join(join(at_start.lower, make_node(region)), at_end.higher);
+}
+
+struct regions regions_copy(const struct regions *space)
+{
+	return (struct regions){ retain(space->root) };
+}
+
+void regions_free(struct regions *space)
+{
+	release(space->root);
+	space->root = NULL;
+}
+
+const struct region *regions_from(const struct regions *space, uint64_t address)
+{
+	const struct region *found = NULL;
+
+	for (const struct region_node *node = space->root; node;) {
+		if (node->region.range.end > address) {
+			found = &node->region;
+			node = node->lower;
+		} else {
+			node = node->higher;
+		}
 	}
-	pieces[count++] = region;
-	if (first < end && space->items[end - 1].range.end > region.range.end) {
-		pieces[count] = space->items[end - 1];
-		pieces[count].file_offset += region.range.end - pieces[count].range.start;
-		pieces[count++].range.start = region.range.end;
-	}
-	splice(space, first, end, pieces, count);
+	return found;
 }
 
 const struct region *regions_find(const struct regions *space, uint64_t address)
 {
-	size_t index = first_ending_after(space, address);
+	const struct region *region = regions_from(space, address);
 
-	return index < space->count && space->items[index].range.start <= address
-		       ? &space->items[index]
-		       : NULL;
+	return region && region->range.start <= address ? region : NULL;
+}
+
+const struct region *regions_last(const struct regions *space)
+{
+	const struct region *last = NULL;
+
+	for (const struct region_node *node = space->root; node; node = node->higher)
+		last = &node->region;
+	return last;
 }

@@ -37,9 +37,10 @@ static void describe_without_code(struct tracker *tracker, struct spot *spot)
 static const struct arch *process_arch(const struct subject *subject)
 {
 	const struct regions *space = &subject->process->space;
+	const struct region *last = regions_last(space);
 
-	if (subject->arch && subject->arch->compat && space->count > 1 &&
-	    space->items[space->count - 1].range.end <= UINT64_C(1) << 32)
+	if (subject->arch && subject->arch->compat && last != regions_from(space, 0) &&
+	    last->range.end <= UINT64_C(1) << 32)
 		return subject->arch->compat;
 	return subject->arch;
 }

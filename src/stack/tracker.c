@@ -24,7 +24,7 @@ struct tracker *tracker_create(const struct tracker_options *options)
 static void free_process(struct process *process)
 {
 	if (process)
-		vector_free(&process->space);
+		regions_free(&process->space);
 	free(process);
 }
 
@@ -35,7 +35,7 @@ void tracker_destroy(struct tracker *tracker)
 	TABLE_FOR_EACH(entry, &tracker->processes)
 		free_process(entry->value);
 	table_free(&tracker->processes);
-	vector_free(&tracker->kernel.space);
+	regions_free(&tracker->kernel.space);
 	table_free(&tracker->kernel_spots);
 	table_free(&tracker->point_spots);
 	table_free(&tracker->unmapped_spots);
@@ -87,16 +87,15 @@ void tracker_fork(struct tracker *tracker, int32_t parent_pid, int32_t pid)
 	if (pid == parent_pid)
 		return;
 	child = change_process(tracker, pid);
-	child->space.count = 0;
-	FOR_EACH(region, &parent->space)
-		VECTOR_PUSH(&child->space, *region);
+	regions_free(&child->space);
+	child->space = regions_copy(&parent->space);
 }
 
 void tracker_exec(struct tracker *tracker, int32_t pid)
 {
 	struct process *process = change_process(tracker, pid);
 
-	process->space.count = 0;
+	regions_free(&process->space);
 	process->is_starting = true;
 }
 

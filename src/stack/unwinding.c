@@ -31,13 +31,14 @@ static enum stack_end end_in(const struct spot *spot, enum stack_end end)
  */
 static uint64_t code_mask_of(const struct subject *subject, uint64_t stack_pointer)
 {
-	const struct regions *space = &subject->process->space;
+	const struct region *last;
 	uint64_t highest = zero_extend(stack_pointer, 56);
 
-	if (!subject->arch || !subject->arch->frames.signs_return_addresses || !space->count)
+	if (!subject->arch || !subject->arch->frames.signs_return_addresses)
 		return UINT64_MAX;
-	highest |= space->items[space->count - 1].range.end - 1;
-	return UINT64_MAX >> __builtin_clzll(highest | 1);
+	last = regions_last(&subject->process->space);
+	return last ? UINT64_MAX >> __builtin_clzll(highest | (last->range.end - 1) | 1)
+		    : UINT64_MAX;
 }
 
 /* Why a frame that has no rules ends its stack. */
@@ -251,7 +252,7 @@ static enum stack_end unwind_copy(const struct subject *subject, const struct sn
 					 : first,
 				 snapshot->point));
 	if (!first->file)
-		return subject->process->space.count ? STACK_BAD_FRAME : STACK_MISSING_FILE;
+		return subject->process->space.root ? STACK_BAD_FRAME : STACK_MISSING_FILE;
 	if (!(walk->known & register_bit(arch->stack_pointer)))
 		return STACK_NOT_RECORDED;
 	if (first->module && module_arch(first->module) != arch)

@@ -81,11 +81,16 @@ class Recording:
     def side_band(self, kind, body, time, pid=7, misc=0):
         return self.record(kind, padded(body) + self.pack("iiQIIQ", pid, pid, time, 0, 0, 1), misc)
 
-    def comm(self, time, name, pid=7, tid=None):
-        return self.side_band(3, self.pack("ii", pid, tid or pid) + name + b"\0", time, pid)
+    def comm(self, time, name, pid=7, tid=None, is_exec=False):
+        return self.side_band(3, self.pack("ii", pid, tid or pid) + name + b"\0", time, pid,
+                              misc=is_exec << 13)
 
     def fork(self, time, parent, pid, tid):
         return self.side_band(7, self.pack("iiiiQ", pid, parent, tid, parent, time), time, pid)
+
+    def mapping(self, time, start, size, path, offset=0, pid=7):
+        body = self.pack("iiQQQ", pid, pid, start, size, offset) + str(path).encode() + b"\0"
+        return self.side_band(1, body, time, pid, misc=2)
 
     def lost(self, time, count):
         return self.side_band(2, self.pack("QQ", 1, count), time)

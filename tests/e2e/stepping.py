@@ -142,10 +142,6 @@ class SteppedRecording(perf_data.Recording):
         attribute, sample_type = self.events[0]
         self.events[0] = attribute[:80] + self.pack("QI", mask, 65528) + attribute[92:], sample_type
 
-    def mapping(self, start, size, offset, path):
-        body = self.pack("iiQQQ", 7, 7, start, size, offset) + str(path).encode() + b"\0"
-        return self.side_band(1, body, time=0, misc=2)
-
     def snapshot(self, number, stepper):
         values = [stepper.registers[place] for place in self.architecture.perf_order
                   if place is not None]
@@ -206,9 +202,9 @@ def record(program, architecture, path):
             finally:
                 process.kill()
     start, size, offset = code_segment(program)
-    recording.add(recording.mapping(start, size, offset, "/program"))
+    recording.add(recording.mapping(0, start, size, "/program", offset))
     for trampoline in stepper.trampolines:  # on arm64, QEMU's own page stands in for the vdso
         if not start <= trampoline < start + size:
-            recording.add(recording.mapping(trampoline - PAGE // 2, PAGE, 0, "[vdso]"))
+            recording.add(recording.mapping(0, trampoline - PAGE // 2, PAGE, "[vdso]"))
     path.write_bytes(recording.add(*samples).as_file())
     return stacks

@@ -141,9 +141,8 @@ class OtherKindsOfFile(harness.TestCase):
         (root / "tmp").mkdir()
         self.fifo(root / "library"), self.fifo(root / "tmp/perf-7.map")
         recording = perf_data.with_samples([])
-        for start, name in ((0x1000, b"/library\0"), (0x2000, b"//anon\0")):
-            mapping = recording.pack("iiQQQ", 7, 7, start, 0x1000, 0) + name
-            recording.add(recording.side_band(1, mapping, 1, misc=2),
+        for start, name in ((0x1000, "/library"), (0x2000, "//anon")):
+            recording.add(recording.mapping(1, start, 0x1000, name),
                           recording.sample(2, address=start))
         (root / "input").write_bytes(recording.as_file())
         result = capped.dwarftap("script", "-i", root / "input", "--symfs", root)

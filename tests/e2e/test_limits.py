@@ -134,13 +134,13 @@ class Tracing(Case):
 def zstd_of(unit, size):
     """Frames follow each other, so this takes no time at any size."""
     harness.require_tool("zstd")
-    piece = unit * ((16 << 20) // len(unit))
-    return perf_data.zstd(piece) * (size // len(piece))
+    frame = unit * ((16 << 20) // len(unit))
+    return perf_data.zstd(frame) * (size // len(frame))
 
 
 def zlib_zeros(size):
-    packer, piece = zlib.compressobj(9, wbits=-15), bytes(1 << 20)
-    block = packer.compress(piece) + packer.flush(zlib.Z_FULL_FLUSH)
+    packer = zlib.compressobj(9, wbits=-15)
+    block = packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH)
     return b"\x78\xda" + block * (size >> 20) + packer.flush() + struct.pack(">HH", size % 65521, 1)
 
 
@@ -152,9 +152,16 @@ def xz_zeros():
     return harness.cached("64 MiB", "zeros.xz", make)
 
 
-def note(kind, is_continued):
-    header = b"DTAP" + struct.pack("<B?HQ", kind, is_continued, 60000, 0)
-    return perf_data.Recording().record(65, header + bytes(60000))
+def piece(kind, is_continued, contents=bytes(60000)):
+    header = b"DTAP" + struct.pack("<B?HQ", kind, is_continued, len(contents), 0)
+    return perf_data.Recording().record(65, perf_data.padded(header + contents))
+
+
+def note(kind, *numbers, tail=b""):
+    contents = b"".join(bytes([n >> shift & 127 | 128 for shift in (0, 7, 14, 21)] + [0])
+                        for n in numbers) + tail
+    return b"".join(piece(kind, start + 60000 < len(contents), contents[start:start + 60000])
+                    for start in range(0, len(contents), 60000))
 
 
 class Bombs(Case):
@@ -204,19 +211,34 @@ class Bombs(Case):
         made = perf_data.Recording()
         for name, unit in {
             "rounds": made.end_of_round(), "attributes": made.record(64, bytes(64)),
-            "names": made.comm(0, b"x" * 60000), "an endless note": note(6, True),
-            "definitions": note(2, False),
+            "names": made.comm(0, b"x" * 60000), "an endless note": piece(6, True),
+            "definitions": piece(2, False),
         }.items():
             with self.subTest(name):
                 path = self.save(self.compressed(zstd_of(unit, 16 * GIB)))
                 self.assertSays(TOO_FAR, "script", "-i", path, status=1)
 
     def test_a_note_with_no_end_that_is_not_compressed(self):
-        made = perf_data.with_samples([1]).add(note(6, True) * 1200)
+        made = perf_data.with_samples([1]).add(piece(6, True) * 1200)
         result = self.assertSays("damaged record of dwarftap's own", "script", "-i", "-",
                                  status=0, input=made.as_pipe().decode("latin-1"),
                                  encoding="latin-1")
         self.assertEqual(len(result.stdout.splitlines()), 1)
+
+    def test_in_what_is_kept_or_made_of_notes(self):
+        names = b"".join(note(2, tail=b"%d" % i) for i in range(5000))
+        start = note(1, 1) + names + note(4, 0, 1, 0, 0) + note(5, *[0] * 8)
+        frames, too_much = b"\1" * (1 << 20), "limit of 1000 times its size"
+        for name, notes, words in (
+            ("stacks", (note(6, 1, 0, 0, 1, tid, 0, 0, len(frames), tail=frames)
+                        for tid in range(80)), too_much),
+            ("checkpoints", (note(10, i, tail=bytes(3 << 20)) for i in range(1, 180)), too_much),
+            ("small checkpoints", (note(10, i, 0, 0, 0) for i in range(1, 5000)), "damaged"),
+            ("a list", [note(8, 4 << 20, tail=bytes(4 << 20))], too_much),
+        ):
+            with self.subTest(name):
+                stream = perf_data.zstd(start + b"".join(notes))
+                self.assertSays(words, "script", "-i", self.save(self.compressed(stream)), status=0)
 
     def test_but_the_samples_of_a_spinning_thread_are_none(self):
         made = perf_data.Recording()

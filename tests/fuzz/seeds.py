@@ -135,7 +135,7 @@ def with_processes():
                       4, 2**64 - 128, KERNEL + 20, perf_data.CONTEXT_USER, 0x1012)
     return made.add(
         made.side_band(1, kernel, 1, misc=1), made.comm(1, b"parent"),
-        made.side_band(1, made.pack("iiQQQ", 7, 7, 0x1000, 0x1000, 0) + b"//anon\0", 2, misc=2),
+        made.mapping(2, 0x1000, 0x1000, "//anon"),
         made.fork(3, 7, 8, 8), made.sample(4, pid=8, chain=[0x1000, 0x1020]),
         made.record(9, chain, misc=1), made.end_of_round(), made.lost(6, 3))
 
