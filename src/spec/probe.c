@@ -225,11 +225,23 @@ static bool take_keyword(struct scanner *scanner, const char *word)
 	return found;
 }
 
+/* Output has one value for a key, so an action that is repeated counts once. */
+static struct error *add_action(struct scanner *scanner, struct probe_spec *probe)
+{
+	struct action_spec action = { 0 };
+
+	TRY(parse_action(scanner, &action));
+	FOR_EACH(earlier, &probe->actions)
+		if (strcmp(earlier->key, action.key) == 0)
+			return NULL;
+	ARENA_PUSH(scanner->arena, &probe->actions, action);
+	return NULL;
+}
+
 static struct error *parse_actions(struct scanner *scanner, struct probe_spec *probe)
 {
 	do
-		TRY(parse_action(scanner, ARENA_PUSH(scanner->arena, &probe->actions,
-						     (struct action_spec){ 0 })));
+		TRY(add_action(scanner, probe));
 	while (take_keyword(scanner, ","));
 	if (!take_keyword(scanner, "by"))
 		return NULL;

@@ -118,6 +118,7 @@ class Output:
     """JSON Lines, sorted by type."""
 
     def __init__(self, text, process=None):
+        self.text = text
         self.records = [json.loads(line) for line in text.splitlines()]
         self.events = [r for r in self.records if r["type"] == "event"]
         self.aggregates = [r for r in self.records if r["type"] == "aggregate"]

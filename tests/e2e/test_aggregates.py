@@ -115,6 +115,11 @@ class Tables(harness.TestCase):
             ],
         )
 
+    def test_a_repeated_action_is_one_json_key(self):
+        output = self.trace("place do count(), sum(n), count()")
+        self.assertEqual(output.table(), {(): {"count()": 100, "sum(n)": 4950}})
+        self.assertEqual(output.text.count('"count()"'), 1)
+
     def test_no_hits_give_a_count_of_zero_and_no_extreme(self):
         (row,) = self.trace("place do count(), max(n)", count=0).aggregates
         self.assertEqual(row["values"]["count()"], 0)
