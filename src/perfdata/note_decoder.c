@@ -5,7 +5,6 @@
 #include "perfdata/note_reading.h"
 
 enum {
-	NOTE_SIZE_LIMIT = 64 * 1024 * 1024,
 	STACK_LIMIT = 1024 * 1024,
 	CHECKPOINT_LIMIT = 4096, /* aggregates; far more than a recorder can have */
 	/* Notes are exempt from the limit on inflation, so what is made of them has its own. */
@@ -285,13 +284,19 @@ static void (*const readers[NOTE_KIND_LIMIT])(struct note_reading *reading, stru
 	[NOTE_CHECKPOINT] = read_checkpoint, [NOTE_BINDING] = read_binding,
 };
 
+static uint64_t memory_left(const struct note_decoder *decoder)
+{
+	uint64_t limit = MEMORY_PER_BYTE * decoder->file_size + MEMORY_ALLOWANCE;
+
+	return limit - MIN(limit, decoder->kept_size + decoder->pieces.length);
+}
+
 static void decode_pieces(struct note_decoder *decoder, enum note_kind kind, struct note *note)
 {
-	uint64_t memory = MEMORY_PER_BYTE * decoder->file_size + MEMORY_ALLOWANCE;
 	struct note_reading reading = { .decoder = decoder,
 					.in = cursor_over(text_bytes(&decoder->pieces), false),
 					.items_left = decoder->pieces.length,
-					.memory_left = memory - MIN(memory, decoder->kept_size) };
+					.memory_left = memory_left(decoder) };
 
 	arena_reset(&decoder->scratch);
 	if (readers[kind])
@@ -303,24 +308,26 @@ static void decode_pieces(struct note_decoder *decoder, enum note_kind kind, str
 void note_decode(struct note_decoder *decoder, struct bytes piece, struct note *note)
 {
 	struct cursor in = cursor_over(bytes_from(piece, NOTE_SIZE_OFFSET), false);
-	enum note_kind kind = note_piece_kind(piece);
-	size_t size;
+	size_t size = cursor_u16(&in);
+	struct bytes contents;
 
+	cursor_skip(&in, sizeof(uint64_t)); /* its time */
+	contents = cursor_bytes(&in, size);
+	if (!decoder->is_continued) {
+		decoder->kind = note_piece_kind(piece);
+		decoder->pieces.length = 0;
+	}
+	decoder->is_continued = note_piece_is_continued(piece);
 	note->kind = 0;
 	note->fault = NULL;
-	if (!decoder->is_continued)
-		decoder->pieces.length = 0;
-	decoder->is_continued = note_piece_is_continued(piece);
-	size = cursor_u16(&in);
-	cursor_skip(&in, sizeof(uint64_t)); /* its time */
-	piece = cursor_bytes(&in, size);
-	if (in.failed || decoder->pieces.length > NOTE_SIZE_LIMIT) {
+	if (in.failed || note_piece_kind(piece) != decoder->kind)
 		note->fault = damaged;
-		return;
-	}
-	text_add_bytes(&decoder->pieces, piece.data, piece.size);
-	if (!decoder->is_continued && kind < NOTE_KIND_LIMIT)
-		decode_pieces(decoder, kind, note);
+	else if (contents.size > memory_left(decoder))
+		note->fault = too_large;
+	else
+		text_add_bytes(&decoder->pieces, contents.data, contents.size);
+	if (!note->fault && !decoder->is_continued && decoder->kind < NOTE_KIND_LIMIT)
+		decode_pieces(decoder, decoder->kind, note);
 }
 
 const struct schema *note_bound_schema(const struct note_decoder *decoder, uint64_t id)

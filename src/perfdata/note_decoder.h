@@ -14,6 +14,7 @@ struct note_decoder {
 	struct table bindings;	  /* schemas, by the id of their event */
 	struct table checkpoints; /* the last of each aggregate, undecoded, by its name */
 	struct text pieces;
+	enum note_kind kind; /* of those pieces */
 	bool is_continued;
 	uint64_t kept_size; /* of the last stacks and the checkpoints */
 	uint64_t file_size; /* so far. The caller sets it, and memory is limited in proportion. */

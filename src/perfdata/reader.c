@@ -39,8 +39,7 @@ struct perf_reader {
 	struct input inflated; /* the contents of all compressed records, which are one stream */
 	ZSTD_DCtx *zstd;
 	ZSTD_inBuffer compressed;
-	uint64_t exempt_size;  /* of the inflated bytes */
-	uint64_t unended_size; /* of the pieces of a note so far */
+	uint64_t exempt_size; /* of the inflated bytes */
 
 	struct order order;
 	uint64_t round_times[SPARE_ROUNDS]; /* a ring: the latest time at the end of each */
@@ -267,16 +266,8 @@ static void exempt_event(struct perf_reader *reader, uint32_t type, struct bytes
 {
 	struct bytes piece = note_piece_of(record);
 
-	if (type == PERF_RECORD_SAMPLE)
+	if (type == PERF_RECORD_SAMPLE || (piece.size && note_piece_kind(piece) >= NOTE_EVENT))
 		reader->exempt_size += record.size - PERF_HEADER_SIZE;
-	if (!piece.size)
-		return;
-	reader->unended_size += record.size - PERF_HEADER_SIZE;
-	if (note_piece_is_continued(piece))
-		return;
-	if (note_piece_kind(piece) >= NOTE_EVENT)
-		reader->exempt_size += reader->unended_size;
-	reader->unended_size = 0;
 }
 
 /* Takes the input's next record, if it has a whole one. */

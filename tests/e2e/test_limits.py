@@ -211,19 +211,12 @@ class Bombs(Case):
         made = perf_data.Recording()
         for name, unit in {
             "rounds": made.end_of_round(), "attributes": made.record(64, bytes(64)),
-            "names": made.comm(0, b"x" * 60000), "an endless note": piece(6, True),
+            "names": made.comm(0, b"x" * 60000), "an endless definition": piece(2, True),
             "definitions": piece(2, False),
         }.items():
             with self.subTest(name):
                 path = self.save(self.compressed(zstd_of(unit, 16 * GIB)))
                 self.assertSays(TOO_FAR, "script", "-i", path, status=1)
-
-    def test_a_note_with_no_end_that_is_not_compressed(self):
-        made = perf_data.with_samples([1]).add(piece(6, True) * 1200)
-        result = self.assertSays("damaged record of dwarftap's own", "script", "-i", "-",
-                                 status=0, input=made.as_pipe().decode("latin-1"),
-                                 encoding="latin-1")
-        self.assertEqual(len(result.stdout.splitlines()), 1)
 
     def test_in_what_is_kept_or_made_of_notes(self):
         names = b"".join(note(2, tail=b"%d" % i) for i in range(5000))
@@ -235,6 +228,8 @@ class Bombs(Case):
             ("checkpoints", (note(10, i, tail=bytes(3 << 20)) for i in range(1, 180)), too_much),
             ("small checkpoints", (note(10, i, 0, 0, 0) for i in range(1, 5000)), "damaged"),
             ("a list", [note(8, 4 << 20, tail=bytes(4 << 20))], too_much),
+            ("no end", [piece(7, True)] * 3000, too_much),
+            ("a definition in disguise", [piece(7, True), piece(2, False)], "damaged"),
         ):
             with self.subTest(name):
                 stream = perf_data.zstd(start + b"".join(notes))

@@ -122,6 +122,14 @@ class Probes(RecordCase):
         self.assertEqual([(len(items), set(items)) for items in script(path).values[0].values()],
                          [(4000, {2**62})] * 3)
 
+    def test_an_aggregate_of_eighty_megabytes(self):
+        program = harness.build("recording/long_keys.c")
+        for options in ([], ["-z"]):
+            path = self.record(*options, "--max-string", "8K", "take do count() by text, n",
+                               command=[program])
+            self.assertEqual(script(path).table(),
+                             {("k" * 8000, n): {"count()": 1} for n in range(10000)})
+
     def test_a_stream_is_not_mixed_with_the_commands_output(self):
         process = harness.dwarftap("record", "-o", "-", "handle request->id", "--",
                                    values_program(), 3, encoding=None)
