@@ -89,14 +89,14 @@ class Attaching(harness.TestCase):
                         "trace",
                         "--json",
                         "-g",
-                        "step%return if n % 64 == 1",
+                        "stir%return if n % 64 == 1",
                         "-p",
                         target.pid,
                         status=None,
                     )
                     self.assertEqual(target.wait(harness.TIMEOUT), status)
                     if result.returncode == 0:
-                        self.assertIn("step__return", harness.Output(result.stdout).summary)
+                        self.assertIn("stir__return", harness.Output(result.stdout).summary)
                     else:
                         self.assertIn(result.returncode, (1, 2))
                         self.assertRegex(result.stderr, "has ended|no process|no function")
@@ -111,7 +111,7 @@ class Attaching(harness.TestCase):
         for _ in range(ATTACHES):
             arguments = [
                 *chance.choice([(), (), ("--uretprobe",), ("-g",)]),
-                "step%return if $retval != (n | 1) * 2654435761u + n % 2",
+                "stir%return if $retval != (n | 1) * 2654435761u + n % 2",
             ]
             ending = chance.choice(["interrupt", "kill", "kill early"])
             if ending == "kill early":

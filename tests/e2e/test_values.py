@@ -243,6 +243,10 @@ class Types(Scenarios):
                 self.assertIn(words, message)
                 self.assertIn("^", message)
 
+    def test_a_missing_variable_names_the_file_of_the_function(self):
+        self.assertIn("no variable 'lisst' in inspect (types", self.refusal("inspect lisst"))
+        self.assertIn("no variable 'lisst' in getpid (libc.so.6)", self.refusal("getpid lisst"))
+
 
 class Calls(Scenarios):
     def test_arguments_and_results(self):

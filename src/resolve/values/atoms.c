@@ -1,5 +1,6 @@
 #include "resolve/values/atoms.h"
 
+#include "base/path.h"
 #include "base/suggest.h"
 #include "resolve/values/builtins.h"
 
@@ -175,8 +176,10 @@ struct error *atom_explain(struct lowering *lowering, const struct syntax *synta
 {
 	struct name_source *names = lowering_names(lowering);
 	const char *function = lowering->site.function;
-	struct error *error = error_at(syntax->name_span, "no variable '%s'%s%s", syntax->name,
-				       function ? " in " : " here", function ? function : "");
+	/* The function may be a library's namesake of the one that was meant. */
+	const char *file = path_base_name(module_path(lowering->site.module));
+	struct error *error = error_at(syntax->name_span, "no variable '%s'%s%s (%s)", syntax->name,
+				       function ? " in " : " here", function ? function : "", file);
 
 	if (symbol_address(lowering->builder, &lowering->site, syntax->name))
 		error_hint(error, "the symbol of that name is @%s", syntax->name);
