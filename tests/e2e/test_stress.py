@@ -99,7 +99,35 @@ class Attaching(harness.TestCase):
                         self.assertIn("stir__return", harness.Output(result.stdout).summary)
                     else:
                         self.assertIn(result.returncode, (1, 2))
-                        self.assertRegex(result.stderr, "has ended|no process|no function")
+                        self.assertRegex(result.stderr, "has ended|no function 'stir' in true")
+
+    def paused_after_reading_mappings(self, target):
+        harness.require_root()
+        harness.require_tool("strace")
+        calls = self.scratch() / "calls"
+        tracer = session.start(
+            self, "strace", "-D", "-o", calls, "-P", f"/proc/{target.pid}/maps",
+            "-e", "inject=close:signal=STOP:when=1", "-E", "ASAN_OPTIONS=detect_leaks=0",
+            harness.DWARFTAP, "trace", "--json", "-n", 1, "stir", "-p", target.pid)
+        session.wait_until(lambda: calls.exists() and "stopped by SIGSTOP" in calls.read_text())
+        return tracer
+
+    def test_a_target_that_execs_while_its_files_are_listed(self):
+        target = session.start(self, "sh", "-c", 'echo; read -r _; exec "$0" busy', churn())
+        target.stdout.readline()
+        tracer = self.paused_after_reading_mappings(target)
+        print(file=target.stdin, flush=True)
+        target.stdout.readline()
+        tracer.send_signal(signal.SIGCONT)
+        self.assertEqual([event["name"] for event in session.finish(tracer).events], ["stir"])
+
+    def test_a_target_that_exits_while_its_files_are_listed(self):
+        target = session.start(self, churn(), "busy")
+        target.stdout.readline()
+        tracer = self.paused_after_reading_mappings(target)
+        target.communicate()
+        tracer.send_signal(signal.SIGCONT)
+        self.assertIn("has ended", tracer.communicate(timeout=harness.TIMEOUT)[1])
 
     def test_attaches_and_kills_leave_the_target_right_and_nothing_behind(self):
         harness.require_root()

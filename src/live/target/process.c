@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <sys/pidfd.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -132,6 +133,14 @@ char *process_path(int32_t pid, const char *file)
 int32_t process_living_thread(int32_t pid)
 {
 	return id_of_folder(living_folder(folder_number(pid)), namespace_depth());
+}
+
+uint64_t process_program_inode(int32_t pid)
+{
+	AUTO_FREE char *path = process_path(pid, "exe");
+	struct stat status;
+
+	return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 int32_t process_of_thread(int32_t tid)

@@ -12,6 +12,9 @@ char *process_path(int32_t pid, const char *file);
 /* That thread: the first, unless it has ended before the others. 0 if the process has ended. */
 int32_t process_living_thread(int32_t pid);
 
+/* The inode of its executable; 0 if it has none, or that cannot be told. */
+uint64_t process_program_inode(int32_t pid);
+
 /* The process that has this thread; 0 if there is none. */
 int32_t process_of_thread(int32_t tid);
 

@@ -13,6 +13,11 @@
 #include "live/target/process_maps.h"
 #include "live/target/program_files.h"
 
+/* Each thread that dies in an exit or an exec can spoil one. */
+enum {
+	LISTING_TRIES = 16
+};
+
 /* One file is one module, however many processes map it and whatever they call it. */
 static struct module *adopt(struct target *target, struct object *object, const char *path)
 {
@@ -83,14 +88,50 @@ static void add_mapping(struct target *target, int32_t pid, const struct process
 		ARENA_PUSH(&target->arena, list, module);
 }
 
+/* The program comes first. */
+static struct error *add_mappings(struct target *target, int32_t pid, uint64_t program,
+				  struct modules *list)
+{
+	struct process_mappings mappings = { 0 };
+
+	TRY(process_read_mappings(&target->arena, pid, &mappings));
+	FOR_EACH(mapping, &mappings)
+		if (mapping->inode && mapping->inode == program)
+			add_mapping(target, pid, mapping, list);
+	/* The loader maps libraries downward, in the order in which it searches them. */
+	for (size_t i = mappings.count; i-- > 0;) {
+		const struct process_mapping *mapping = &mappings.items[i];
+
+		if (mapping->inode && mapping->inode != program)
+			add_mapping(target, pid, mapping, list);
+	}
+	return NULL;
+}
+
+/* An exec or an exit meanwhile leaves a list that is of no one program, so it is made again. */
+static struct error *list_modules(struct target *target, int32_t pid, struct modules *list)
+{
+	for (unsigned tries = 0; tries < LISTING_TRIES; tries++) {
+		int32_t thread = process_living_thread(pid);
+		uint64_t program = process_program_inode(pid);
+		struct error *error;
+
+		*list = (struct modules){ 0 };
+		error = thread ? add_mappings(target, pid, program, list) : NULL;
+		if (thread == process_living_thread(pid) && program == process_program_inode(pid))
+			return error;
+		error_free(error);
+	}
+	return error_hint(
+		error_failure("process %" PRId32 " keeps changing its program or its threads", pid),
+		"attach once it has settled, or start it under dwarftap with -x FILE");
+}
+
 /* A thread's id stands for its whole process. */
 static struct error *add_process(struct target *target, int32_t id)
 {
 	int32_t pid = process_of_thread(id);
-	AUTO_FREE char *program = process_path(pid, "exe");
-	struct process_mappings mappings = { 0 };
-	struct modules list = { 0 };
-	struct stat executable = { 0 };
+	struct modules list;
 
 	if (!pid)
 		return error_failure("there is no process %" PRId32, id);
@@ -99,18 +140,7 @@ static struct error *add_process(struct target *target, int32_t id)
 	FOR_EACH(known, &target->pids)
 		if (*known == pid)
 			return NULL;
-	TRY(process_read_mappings(&target->arena, pid, &mappings));
-	stat(program, &executable);
-	FOR_EACH(mapping, &mappings)
-		if (mapping->inode && mapping->inode == executable.st_ino)
-			add_mapping(target, pid, mapping, &list);
-	/* The loader maps libraries downward, in the order in which it searches them. */
-	for (size_t i = mappings.count; i-- > 0;) {
-		const struct process_mapping *mapping = &mappings.items[i];
-
-		if (mapping->inode && mapping->inode != executable.st_ino)
-			add_mapping(target, pid, mapping, &list);
-	}
+	TRY(list_modules(target, pid, &list));
 	if (!list.count)
 		return error_failure("process %" PRId32 " runs no program: it has ended, or is a "
 				     "kernel thread",
