@@ -7,6 +7,7 @@
 #include "live/attach/kernel_links.h"
 #include "live/events/perf_rings.h"
 #include "live/internal.h"
+#include "live/kernel/checkup.h"
 #include "live/kernel/kernel.h"
 
 enum {
@@ -44,6 +45,7 @@ struct error *live_prepare(const struct live_options *options, const struct prob
 	struct bpf_environment *environment = &live->features.environment;
 
 	live->options = *options;
+	TRY(checkup_require_mounts());
 	FOR_EACH(spec, specs)
 		ARENA_PUSH(&live->arena, &live->specs, *spec);
 	if (options->bpf.path)

@@ -27,6 +27,22 @@ class Case(harness.TestCase):
 
 
 @machines.on(machines.HOST)
+class Mounts(Case):
+    def without_sys(self, *arguments, status):
+        harness.require_root()
+        script = 'mount -t tmpfs none /sys && exec "$@"'
+        return self.machine.shell(
+            quoted("unshare", "--mount", "sh", "-c", script, "-") + ' "$DWARFTAP" '
+            + quoted(*arguments), status=status)
+
+    def test_without_sys_the_counts_would_be_lost_so_tracing_is_refused(self):
+        for command in ("trace", "record"):
+            result = self.without_sys(command, "work", "--", self.program, "leaf", status=1)
+            self.assertRegex(result.stderr, r"needs /sys.*\n.*mount -t sysfs")
+        self.assertRegex(self.without_sys("doctor", status=None).stdout, r"NO +/sys\n")
+
+
+@machines.on(machines.HOST)
 class Files(Case):
     def check_after(self, change, *options):
         other = self.machine.build("processes/loader.c")

@@ -130,10 +130,10 @@ void loaded_enable(const struct loaded *loaded, bool enabled)
 
 void loaded_add_counters(const struct loaded *loaded, uint32_t id, uint64_t totals[COUNTER_COUNT])
 {
-	size_t count = (size_t)MAX(libbpf_num_possible_cpus(), 0) * COUNTER_COUNT;
+	size_t count = (size_t)libbpf_num_possible_cpus() * COUNTER_COUNT;
 	AUTO_FREE uint64_t *counters = memory_allocate(count, sizeof(*counters));
 
-	if (count && bpf_map_lookup_elem(loaded->maps.items[MAP_COUNTERS], &id, counters) == 0)
+	if (bpf_map_lookup_elem(loaded->maps.items[MAP_COUNTERS], &id, counters) == 0)
 		for (size_t i = 0; i < count; i++)
 			totals[i % COUNTER_COUNT] += counters[i];
 }

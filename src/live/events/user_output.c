@@ -143,7 +143,7 @@ static void describe(struct user_object *user, struct map_dump *dump)
 	fields[count] = (struct field){ "$cpu", shape_integer(4, false, STYLE_DECIMAL) };
 	dump->schema = ARENA_MAKE(&user->arena, struct schema, .fields = fields, .name = map->name,
 				  .field_count = count + dump->kind.is_per_cpu);
-	dump->copies = dump->kind.is_per_cpu ? (size_t)MAX(libbpf_num_possible_cpus(), 1) : 1;
+	dump->copies = dump->kind.is_per_cpu ? (size_t)libbpf_num_possible_cpus() : 1;
 	dump->stride = align_up(value_size, sizeof(uint64_t));
 }
 

@@ -4,7 +4,7 @@
 #include "module/module.h"
 
 struct finding {
-	const char *area; /* "kernel", "privileges" or "binary" */
+	const char *area; /* "mounts", "kernel", "privileges" or "binary" */
 	const char *name;
 	enum finding_state {
 		FINDING_PRESENT,
@@ -22,3 +22,6 @@ struct findings {
 /* Both append to a vector in `arena`. Nothing is attached to anything. */
 void checkup_machine(struct arena *arena, struct findings *findings);
 void checkup_binary(struct arena *arena, struct module *module, struct findings *findings);
+
+/* Fails where /proc or /sys is missing, as in a bare chroot. */
+MUST_CHECK struct error *checkup_require_mounts(void);

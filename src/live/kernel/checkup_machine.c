@@ -33,6 +33,14 @@ static enum finding_state file_exists(UNUSED const struct machine_facts *facts, 
 	return present_if(access(path, F_OK) == 0);
 }
 
+/* That sizes every per-CPU map. libbpf keeps the number, so it cannot fail later. */
+static enum finding_state can_count_cpus(UNUSED const struct machine_facts *facts,
+					 UNUSED const char *path)
+{
+	libbpf_set_print(NULL);
+	return present_if(libbpf_num_possible_cpus() > 0);
+}
+
 static enum finding_state has_ring_buffers(const struct machine_facts *facts,
 					   UNUSED const char *path)
 {
@@ -114,11 +122,18 @@ static enum finding_state may_use_tracefs(UNUSED const struct machine_facts *fac
 
 #define NEWER_KERNEL "use Linux 6.1 or later"
 
+/* The checks of this area need no facts, and tracing needs them all. */
+static const char mounts[] = "mounts";
+
 static const struct check {
 	const char *area, *name;
 	enum finding_state (*run)(const struct machine_facts *facts, const char *path);
 	const char *path, *lost, *cure;
 } checks[] = {
+	{ mounts, "/proc", file_exists, "/proc/self", "nothing can be traced",
+	  "run 'mount -t proc proc /proc'" },
+	{ mounts, "/sys", can_count_cpus, NULL, "nothing can be traced",
+	  "run 'mount -t sysfs sysfs /sys'" },
 	{ "kernel", "uprobes", file_exists, "/sys/bus/event_source/devices/uprobe",
 	  "no program can be probed", "use a kernel built with CONFIG_UPROBE_EVENTS" },
 	{ "kernel", "BPF ring buffers", has_ring_buffers, NULL, "nothing can be traced",
@@ -152,6 +167,16 @@ static const struct check {
 	{ "privileges", "tracefs", may_use_tracefs, "uprobe_events",
 	  "there are no tracepoints, and the probe command only prints definitions", "use sudo" },
 };
+
+struct error *checkup_require_mounts(void)
+{
+	for (const struct check *check = checks; check->area == mounts; check++)
+		if (check->run(NULL, check->path) == FINDING_MISSING)
+			return error_hint(error_failure("tracing needs %s, which is not mounted",
+							check->name),
+					  "%s", check->cure);
+	return NULL;
+}
 
 void checkup_machine(struct arena *arena, struct findings *findings)
 {
