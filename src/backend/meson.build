@@ -15,6 +15,7 @@ sources += files(
   'ebpf/emit_loop.c',
   'ebpf/emit_match.c',
   'ebpf/emit_mirror.c',
+  'ebpf/emit_own_stack.c',
   'ebpf/emit_path.c',
   'ebpf/emit_perform.c',
   'ebpf/emit_read.c',

@@ -88,6 +88,7 @@ enum expr_context {
 	CONTEXT_CODE_END = 14,
 	CONTEXT_DATA_END = 15,
 	CONTEXT_STACK_START = 16,
+	CONTEXT_OFF_STACK = 17, /* 1 if the thread runs on a stack that is not its own */
 };
 
 enum address_space {

@@ -46,6 +46,7 @@ static const char *const context_names[] = {
 	[CONTEXT_CODE_END] = "$code_end",
 	[CONTEXT_DATA_END] = "$data_end",
 	[CONTEXT_STACK_START] = "$stack_start",
+	[CONTEXT_OFF_STACK] = "$off_stack",
 	[CONTEXT_RUN_TIME] = "$run_time",
 };
 

@@ -161,7 +161,7 @@ static void code_attributes(struct codec *codec, struct expr *node)
 	if (kind == EXPR_REGISTER || kind == EXPR_VECTOR)
 		CODE_UP_TO(codec, node->number, UINT16_MAX);
 	if (kind == EXPR_CONTEXT)
-		CODE_UP_TO(codec, node->context, CONTEXT_STACK_START);
+		CODE_UP_TO(codec, node->context, CONTEXT_OFF_STACK);
 	if (kind == EXPR_BINARY)
 		CODE_UP_TO(codec, node->operation, EXPR_LESS_EQUAL_UNSIGNED);
 	if (kind == EXPR_LOAD || kind == EXPR_MATCH || kind == EXPR_SAVED)

@@ -164,7 +164,8 @@ struct call_header {
 	uint64_t load_bias;
 	uint64_t mark;
 	uint32_t twin_count;  /* on the shelf, how many more calls this stands for */
-	uint32_t is_confused; /* it may be another call's */
+	uint16_t is_confused; /* it may be another call's */
+	uint16_t may_live;    /* on the shelf: the call that took its frame did not prove it over */
 	union {
 		uint64_t is_jumping; /* it is between a tail call's jump and its landing */
 		uint64_t task;	     /* of a CALL_RUN */

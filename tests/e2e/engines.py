@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 # What they check is the same under either engine...
-MODULES = ("aggregates callees calls containers counted_stacks exits expressions leaks lines "
-           "live_stacks point_counts rankings signatures statistics thread_locals timeouts values")
+MODULES = ("aggregates callees calls containers copied_stacks counted_stacks exits expressions "
+           "leaks lines live_stacks point_counts rankings signatures statistics thread_locals "
+           "timeouts values")
 # ...but for these, which are about traps.
 OF_TRAPS = re.compile("|".join([
     "_i386",
     "a_running_call_with_its_stack|timeouts_fire_while_nobody_reads",
+    "while_dwarftap_is_stopped",
 ]))
 
 WRAPPER = """#!/bin/sh

@@ -93,6 +93,7 @@ enum own_helper {
 	HELPER_READ_OWN_DATA, /* in the module that the thread is running */
 	HELPER_COPY,	      /* from memory that is sure to be there */
 	HELPER_THREAD_POINTER,
+	HELPER_OFF_STACK, /* gives CONTEXT_OFF_STACK, or -EPERM */
 	HELPER_END,
 };
 

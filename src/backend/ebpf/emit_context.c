@@ -3,6 +3,7 @@
 #include "backend/ebpf/emit_dispatch.h"
 #include "backend/ebpf/emit_ids.h"
 #include "backend/ebpf/emit_kernel.h"
+#include "backend/ebpf/emit_own_stack.h"
 #include "backend/ebpf/emit_read.h"
 #include "backend/ebpf/emit_rivals.h"
 #include "backend/ebpf/emit_run_time.h"
@@ -175,6 +176,9 @@ void emit_context(struct emitter *emitter, enum expr_context context, struct lab
 	case CONTEXT_DATA_END:
 	case CONTEXT_STACK_START:
 		emit_program_bound(emitter, context, failed);
+		break;
+	case CONTEXT_OFF_STACK:
+		emit_is_off_stack(emitter, failed);
 		break;
 	case CONTEXT_TASK:
 		asm_load(code, WORD, R0, FRAME_POINTER, CALL_KEY(task));

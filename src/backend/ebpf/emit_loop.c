@@ -46,8 +46,10 @@ bool plan_has_loops(const struct trace_plan *plan)
 	bool found = false;
 
 	FOR_EACH(hook, &plan->hooks)
-		FOR_EACH(step, &(*hook)->steps)
+		FOR_EACH(step, &(*hook)->steps) {
 			step_visit(step, note_loop, &found);
+			found |= step->is_off_thread != NULL;
+		}
 	FOR_EACH(enclosure, &plan->enclosures)
 		found |= (*enclosure)->search != NULL;
 	return found;

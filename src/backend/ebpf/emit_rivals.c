@@ -1,5 +1,7 @@
 #include "backend/ebpf/emit_rivals.h"
 
+#include "backend/ebpf/emit_ids.h"
+#include "backend/ebpf/emit_run_time.h"
 #include "backend/ebpf/emit_steps.h"
 #include "backend/ebpf/emit_tree.h"
 
@@ -8,6 +10,7 @@
 
 enum {
 	FRAMES_MAY_BE_SHARED = STACKS_ARE_COPIED | CALLS_WERE_SHELVED,
+	NONE_IS_LEFT = STACKS_ARE_COPIED | CALLS_ALL_RETURN, /* as far as can be told */
 };
 
 static void emit_jump_unless_habit(struct assembler *code, unsigned habits, struct label target)
@@ -25,13 +28,13 @@ static void emit_add_habit(struct assembler *code, enum stack_habit habit)
 	asm_atomic(code, BPF_OR, R1, offsetof(struct control, stack_habits), R2);
 }
 
-/* Goes on if a call that has not returned from this frame must have been left. */
-static void emit_jump_if_twins_may_live(struct emitter *emitter, struct label target)
+static void emit_jump_if_habit_or_off_thread(struct emitter *emitter, unsigned habits,
+					     struct label target)
 {
 	struct assembler *code = emitter->code;
 	struct label no_habit = asm_label(code), on_thread = asm_label(code);
 
-	emit_jump_unless_habit(code, STACKS_ARE_COPIED | CALLS_ALL_RETURN, no_habit);
+	emit_jump_unless_habit(code, habits, no_habit);
 	asm_jump(code, target);
 	asm_place(code, no_habit);
 	if (emitter->step->is_off_thread) {
@@ -39,6 +42,49 @@ static void emit_jump_if_twins_may_live(struct emitter *emitter, struct label ta
 		asm_jump(code, target);
 	}
 	asm_place(code, on_thread);
+}
+
+/* With jumps, the loader waits until the habits are up to date. */
+static void emit_jump_if_unexamined(struct emitter *emitter, struct label target)
+{
+	struct assembler *code = emitter->code;
+	struct label done = asm_label(code);
+
+	if (emitter->generator->environment->in_process || emitter_in_kernel(emitter))
+		return;
+	emit_jump_unless_habit(code, COPIER_MAY_LOAD, done);
+	asm_call(code, BPF_FUNC_get_current_task);
+	if (emit_kernel_member(emitter, "task_struct", "mm") &&
+	    emit_kernel_member(emitter, "mm_struct", "exec_vm")) {
+		asm_move(code, R2, R0);
+		asm_alu_constant(code, BPF_AND, R2, EXAMINED_SIZE_COUNT - 1);
+		asm_alu_constant(code, BPF_MUL, R2, WORD);
+		asm_map_value(code, R1, MAP_CONTROL, offsetof(struct control, examined_sizes));
+		asm_alu(code, BPF_ADD, R1, R2);
+		asm_load(code, WORD, R1, R1, 0);
+		asm_jump_if(code, BPF_JEQ, R0, R1, done);
+		emit_thread_ids(emitter);
+		asm_alu_constant(code, BPF_RSH, R0, 32);
+		asm_map_value(code, R1, MAP_CONTROL, offsetof(struct control, unexamined_pid));
+		asm_store(code, WORD, R1, 0, R0);
+		asm_jump(code, target);
+	}
+	asm_place(code, done);
+}
+
+/* Sets KEPT to 0 if a call that has not returned from this frame must have been left, else to 1. */
+static void emit_may_live(struct emitter *emitter)
+{
+	struct assembler *code = emitter->code;
+	struct label may_live = asm_label(code), done = asm_label(code);
+
+	emit_jump_if_habit_or_off_thread(emitter, NONE_IS_LEFT, may_live);
+	emit_jump_if_unexamined(emitter, may_live);
+	asm_set(code, KEPT, 0);
+	asm_jump(code, done);
+	asm_place(code, may_live);
+	asm_set(code, KEPT, 1);
+	asm_place(code, done);
 }
 
 static void emit_on_shelf(struct emitter *emitter, enum bpf_func_id helper, int key)
@@ -85,7 +131,11 @@ static void emit_shelve(struct emitter *emitter)
 	asm_load(code, 4, R1, R0, HEADER(twin_count));
 	asm_alu_constant(code, BPF_ADD, R1, 1);
 	asm_store(code, 4, R0, HEADER(twin_count), R1);
-	asm_store_constant(code, 4, R0, HEADER(is_confused), 1);
+	asm_store_constant(code, 2, R0, HEADER(is_confused), 1);
+	asm_load(code, 2, R1, CALL, HEADER(may_live));
+	asm_load(code, 2, R2, R0, HEADER(may_live));
+	asm_alu(code, BPF_OR, R1, R2);
+	asm_store(code, 2, R0, HEADER(may_live), R1);
 	asm_jump(code, done);
 	asm_place(code, is_alone);
 	asm_store_constant(code, 4, CALL, HEADER(twin_count), 0);
@@ -99,17 +149,25 @@ static void emit_shelve(struct emitter *emitter)
 int emit_make_way(struct emitter *emitter)
 {
 	struct assembler *code = emitter->code;
-	struct label done = asm_label(code);
+	struct label has_rival = asm_label(code), shelved = asm_label(code), done = asm_label(code);
 	int key;
 
 	if (!emitter->step->mark)
 		return 0;
+	key = emit_own_shelf_key(emitter);
 	emit_on_call(emitter, BPF_FUNC_map_lookup_elem);
 	asm_move(code, CALL, R0);
-	emit_shelve(emitter);
-	key = emit_own_shelf_key(emitter);
+	asm_jump_if_constant(code, BPF_JNE, CALL, 0, has_rival);
 	emit_jump_unless_habit(code, CALLS_WERE_SHELVED, done);
-	emit_jump_if_twins_may_live(emitter, done);
+	emit_on_shelf(emitter, BPF_FUNC_map_lookup_elem, key);
+	asm_jump_if_constant(code, BPF_JEQ, R0, 0, done);
+	asm_place(code, has_rival);
+	emit_may_live(emitter);
+	asm_jump_if_constant(code, BPF_JEQ, CALL, 0, shelved);
+	asm_store(code, 2, CALL, HEADER(may_live), KEPT);
+	emit_shelve(emitter);
+	asm_place(code, shelved);
+	asm_jump_if_constant(code, BPF_JNE, KEPT, 0, done);
 	emit_on_shelf(emitter, BPF_FUNC_map_delete_elem, key);
 	asm_place(code, done);
 	return key;
@@ -171,9 +229,12 @@ void emit_choose_rival(struct emitter *emitter)
 	asm_jump_if_constant(code, BPF_JEQ, R0, 0, unshelved);
 	asm_jump_if_constant(code, BPF_JNE, CALL, 0, has_rival);
 	/* The end of a tail call is an exit for that function's other callers too. */
-	if (emitter->step->depth)
-		emit_jump_if_twins_may_live(emitter, swap);
-	asm_jump(code, emitter->step->depth ? done : has_proof);
+	if (emitter->step->depth) {
+		asm_load(code, 2, R0, R0, HEADER(may_live));
+		asm_jump_if_constant(code, BPF_JNE, R0, 0, swap);
+		emit_jump_unless_habit(code, NONE_IS_LEFT, done);
+	}
+	asm_jump(code, emitter->step->depth ? swap : has_proof);
 	asm_place(code, has_rival);
 	asm_load(code, WORD, R0, CALL, HEADER(mark));
 	asm_load(code, WORD, R1, FRAME_POINTER, MARK_OF(key));
@@ -212,18 +273,20 @@ void emit_jump_if_no_call(struct emitter *emitter, struct label target)
 void emit_doubt_entry_values(struct emitter *emitter)
 {
 	struct assembler *code = emitter->code;
-	struct label done = asm_label(code);
+	struct label may_be_shared = asm_label(code), done = asm_label(code);
 
 	if (emitter->step->call->kind != CALL_BARE || emitter->hook->task ||
 	    emitter_in_kernel(emitter))
 		return;
-	emit_jump_unless_habit(code, STACKS_ARE_COPIED, done);
-	asm_store_constant(code, 4, CALL, HEADER(is_confused), 1);
+	emit_jump_if_habit_or_off_thread(emitter, STACKS_ARE_COPIED, may_be_shared);
+	asm_jump(code, done);
+	asm_place(code, may_be_shared);
+	asm_store_constant(code, 2, CALL, HEADER(is_confused), 1);
 	asm_place(code, done);
 }
 
 void emit_jump_if_confused(struct assembler *code, struct label target)
 {
-	asm_load(code, 4, R2, CALL, HEADER(is_confused));
+	asm_load(code, 2, R2, CALL, HEADER(is_confused));
 	asm_jump_if_constant(code, BPF_JNE, R2, 0, target);
 }

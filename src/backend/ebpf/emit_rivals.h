@@ -5,7 +5,8 @@
  * same frame. So an entry does not overwrite the call that it finds there, but shelves it under its
  * mark, and an exit whose mark is on the shelf takes that call back. Calls with the same mark too
  * are twins. The older twin has been left by an exception or a longjmp, unless the target's
- * habits say that it may be live: then neither's return gets values from an entry.
+ * habits say that it may be live, or the stack is not a thread's own: then neither's return gets
+ * values from an entry.
  */
 #pragma once
 

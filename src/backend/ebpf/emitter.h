@@ -46,6 +46,7 @@ enum {
 enum {
 	/* A stack pointer that is further than this from a frame is on another stack. */
 	STACK_REACH = 8 << 20,
+	PAGE_BYTES = 4096, /* no page is smaller */
 };
 
 enum {

@@ -9,6 +9,7 @@ static const char *const helper_names[] = { [HELPER_READ_ANYWHERE] = "read_anywh
 					    [HELPER_READ_OWN_DATA] = "read_own_data",
 					    [HELPER_COPY] = "copy",
 					    [HELPER_THREAD_POINTER] = "thread_pointer",
+					    [HELPER_OFF_STACK] = "off_stack",
 					    __BPF_FUNC_MAPPER(HELPER_NAME) };
 
 /* Both are indexed by the high half of the opcode. */

@@ -118,10 +118,13 @@ enum stack_habit {
 	STACKS_ARE_COPIED = 1,
 	CALLS_ALL_RETURN = 2, /* no target has the means to throw or to longjmp */
 	CALLS_WERE_SHELVED = 4,
+	COPIER_MAY_LOAD = 8, /* at any time, and user space will hear of it late */
 };
 
 enum {
-	INTERVAL_SHIFT = 40
+	INTERVAL_SHIFT = 40,
+	EXAMINED_SIZE_COUNT = 256,
+	STACK_PROOF_BITS = 10,
 };
 
 struct control {
@@ -145,6 +148,13 @@ struct control {
 	uint64_t interval, interval_leavers[2];
 	uint64_t watchpoint_runs; /* how often the programs on watchpoints have run */
 	uint64_t watchpoint_cost; /* nanoseconds, of a trap with no program */
+	/*
+	 * How many pages of code processes had when all their files were examined for habits, each
+	 * at its own index; and a process that has been seen with another number.
+	 */
+	uint64_t examined_sizes[EXAMINED_SIZE_COUNT];
+	uint64_t unexamined_pid;
+	uint64_t stack_proofs[1 << STACK_PROOF_BITS]; /* see emit_own_stack.c */
 };
 
 enum {

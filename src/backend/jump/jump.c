@@ -187,7 +187,7 @@ static struct error *load(struct backend *self, struct watch *watch)
 	jump->traced = (struct traced){ jump->setup.target, .processes = &watch->stream };
 	jump->overdue = (struct overdue){ &jump->compilation, jump->memory, &jump->setup.limits,
 					  &jump->arena, .reasons = &jump->reasons };
-	stack_habits_open(&jump->habits, jump->setup.target, watch, jump->compilation.plan,
+	stack_habits_open(&jump->habits, jump->setup.target, NULL, jump->compilation.plan,
 			  jump->control);
 	return NULL;
 }
@@ -487,6 +487,7 @@ struct backend *jump_backend_create(const struct backend_setup *setup, struct ju
 	jump->setup = *setup;
 	jump->trap = trap_backend_create(setup, options.perf_events);
 	jump->patching.setup = &jump->setup;
+	jump->patching.habits = &jump->habits;
 	jump->choice =
 		(struct choice){ &jump->setup, &jump->patching, setup->progress,
 				 .can_trap = trap_is_permitted(), .is_eager = options.is_eager };

@@ -157,7 +157,8 @@ static enum progress progress_of(const struct look *look, const struct remembere
 		     memmem(frame.data, frame.length, &watch->return_address, RETURN_ADDRESS_BYTES);
 	if (!can_return && arch->call_pushes)
 		return CALL_IS_OVER;
-	if (native_memory_control(look->overdue->memory)->stack_habits == CALLS_ALL_RETURN)
+	if ((native_memory_control(look->overdue->memory)->stack_habits & ~COPIER_MAY_LOAD) ==
+	    CALLS_ALL_RETURN)
 		return CALL_LASTS;
 	stack_pointer = stack_pointer_of(tid);
 	if (stack_pointer && stack_pointer + arch->call_pushes - call->key.frame - 1 < STACK_REACH)

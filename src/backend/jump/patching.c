@@ -135,10 +135,13 @@ uint64_t patching_slide_limit(const struct patching *patching, const struct hook
 	return file ? patch_file_next_jump(file, hook->address) - 1 : UINT64_MAX;
 }
 
-/* A container seldom allows the perf events that would tell of new mappings. */
-static void note_loading(void *watch, int32_t pid)
+static void note_loading(void *closure, int32_t pid)
 {
-	watch_look_again(watch, pid);
+	const struct patching *patching = closure;
+
+	stack_habits_examine(patching->habits, pid);
+	/* A container seldom allows the perf events that would tell of new mappings. */
+	watch_look_again(patching->watch, pid);
 }
 
 struct error *patching_attach(struct patching *patching, const struct native_image *image,
@@ -146,10 +149,11 @@ struct error *patching_attach(struct patching *patching, const struct native_ima
 {
 	const struct target *target = patching->setup->target;
 
+	patching->watch = watch;
 	TRY(patcher_open(&(struct patcher_options){ patching->listed, image, memory,
 						    target->options.follows, !watch_is_permitted(),
 						    patching->setup->notifier, note_loading,
-						    watch },
+						    patching },
 			 &patching->patcher));
 	FOR_EACH(pid, &target->pids)
 		TRY(patcher_add_process(patching->patcher, *pid));

@@ -3,11 +3,14 @@
 
 #include "backend/backend.h"
 #include "backend/patch/patch.h"
+#include "backend/trap/stack_habits.h"
 #include "base/table.h"
 
-/* The owner sets the first member, and zeroes the rest. */
+/* The owner sets the first two members, and zeroes the rest. */
 struct patching {
 	const struct backend_setup *setup;
+	struct stack_habits *habits; /* which the patcher's thread keeps up to date */
+	struct watch *watch;
 	struct table files; /* a patch_file for each module with a hook in user code */
 	struct patch_files listed;
 	struct patcher *patcher;

@@ -206,15 +206,15 @@ void runtime_read(const struct runtime *runtime, UNUSED uint32_t unused)
  * top is readable. A coroutine's stack is elsewhere, or beyond the guard page, and may have
  * neighbours that are freed.
  */
-static void emit_check_own_stack(struct assembler *code, struct label is_not)
+static void emit_check_own_stack(struct assembler *code, int32_t page_limit, struct label is_not)
 {
 	struct label turn = asm_label(code), was_read = asm_label(code), done = asm_label(code);
 
-	asm_store_constant(code, WORD, FRAME_POINTER, HIT(attempts), STACK_PAGES_AT_ONCE);
+	asm_store_constant(code, WORD, FRAME_POINTER, HIT(attempts), page_limit);
 	asm_place(code, turn);
 	asm_load(code, WORD, R3, KEPT, THREAD(stack_low));
 	asm_jump_if(code, BPF_JLE, R3, FRAME_POINTER, done);
-	asm_load(code, WORD, R0, KEPT, THREAD(stack_is_whole));
+	asm_load(code, WORD, R0, KEPT, THREAD(stack_error));
 	asm_jump_if_constant(code, BPF_JNE, R0, 0, is_not);
 	asm_pointer(code, R0, FRAME_POINTER, STACK_REACH);
 	asm_jump_if(code, BPF_JGT, R3, R0, is_not);
@@ -228,13 +228,32 @@ static void emit_check_own_stack(struct assembler *code, struct label is_not)
 	asm_load(code, 4, R4, KEPT, THREAD(ids));
 	emit_function_call(code, FUNCTION_READ_BY_KERNEL, 0);
 	asm_jump_if_constant(code, BPF_JEQ, R0, 0, was_read);
-	asm_store_constant(code, WORD, KEPT, THREAD(stack_is_whole), 1);
+	asm_store(code, WORD, KEPT, THREAD(stack_error), R0);
 	asm_jump(code, is_not);
 	asm_place(code, was_read);
 	asm_load(code, WORD, R0, FRAME_POINTER, HIT(arguments[2]));
 	asm_store(code, WORD, KEPT, THREAD(stack_low), R0);
 	asm_jump(code, turn);
 	asm_place(code, done);
+}
+
+void runtime_off_stack(const struct runtime *runtime, UNUSED uint32_t unused)
+{
+	struct assembler *code = runtime->code;
+	struct label is_unproven = asm_label(code), is_off = asm_label(code);
+
+	asm_load(code, WORD, KEPT, FRAME_POINTER, HIT(thread));
+	asm_load(code, WORD, R0, KEPT, THREAD(stack_high));
+	asm_alu(code, BPF_SUB, R0, FRAME_POINTER);
+	asm_jump_if_constant(code, BPF_JGE, R0, STACK_REACH, is_off);
+	emit_check_own_stack(code, STACK_REACH / PAGE_BYTES, is_unproven);
+	asm_return(code, 0);
+	asm_place(code, is_unproven);
+	asm_load(code, WORD, R0, KEPT, THREAD(stack_error));
+	asm_jump_if_constant(code, BPF_JNE, R0, (uint64_t)-EPERM, is_off);
+	asm_exit(code);
+	asm_place(code, is_off);
+	asm_return(code, 1);
 }
 
 /* For an address that should be in one of the thread's frames. */
@@ -247,7 +266,7 @@ void runtime_read_stack(const struct runtime *runtime, UNUSED uint32_t unused)
 	emit_keep_arguments(code);
 	emit_find_thread(code, elsewhere);
 	asm_move(code, KEPT, R0);
-	emit_check_own_stack(code, elsewhere);
+	emit_check_own_stack(code, STACK_PAGES_AT_ONCE, elsewhere);
 	emit_kept_arguments(code);
 	asm_move(code, R4, FRAME_POINTER);
 	asm_load(code, WORD, R5, KEPT, THREAD(stack_high));

@@ -166,7 +166,7 @@ static void emit_start_thread(const struct runtime *runtime, struct label barred
 	asm_move(code, R2, R1);
 	asm_alu_constant(code, BPF_AND, R2, (uint64_t)-PAGE_BYTES);
 	asm_store(code, WORD, ENTRY, THREAD(stack_low), R2);
-	asm_store_constant(code, WORD, ENTRY, THREAD(stack_is_whole), 0);
+	asm_store_constant(code, WORD, ENTRY, THREAD(stack_error), 0);
 	asm_store(code, WORD, ENTRY, THREAD(stack_high), R1);
 }
 

@@ -45,7 +45,7 @@ struct native_thread {
 	uint64_t stamp;			/* of its last record */
 	uint64_t doubts;		/* how many more hits must ask the kernel */
 	uint64_t stack_low, stack_high; /* pages that are known to be its own stack */
-	uint64_t stack_is_whole;	/* there are no more below */
+	uint64_t stack_error;		/* 0, or why the page below those could not be read */
 	uint64_t searched_tid;		/* the last that had no copy at any known offset */
 	uint64_t padding[4];
 };

@@ -58,6 +58,7 @@ static void survey_helper(struct survey *survey, int helper, unsigned weight)
 		break;
 	case BPF_FUNC_get_current_pid_tgid:
 	case BPF_FUNC_get_current_comm:
+	case HELPER_OFF_STACK:
 		survey->needs_thread = true;
 		break;
 	case BPF_FUNC_get_smp_processor_id:

@@ -34,6 +34,7 @@ enum function_kind {
 	FUNCTION_READ,
 	FUNCTION_READ_STACK,
 	FUNCTION_READ_STRING,
+	FUNCTION_OFF_STACK,
 	FUNCTION_RESERVE,
 	FUNCTION_LOOKUP, /* these three by their map */
 	FUNCTION_UPDATE,
@@ -58,7 +59,6 @@ struct hit {
 
 enum {
 	FRAME_BYTES = STACK_BYTES + sizeof(struct hit),
-	PAGE_BYTES = 4096, /* no page is smaller */
 };
 
 #define HIT(member) ((int64_t)offsetof(struct hit, member) - FRAME_BYTES)
@@ -139,6 +139,7 @@ void runtime_read_by_kernel(const struct runtime *runtime, uint32_t unused);
 void runtime_read(const struct runtime *runtime, uint32_t unused);
 void runtime_read_stack(const struct runtime *runtime, uint32_t unused);
 void runtime_read_string(const struct runtime *runtime, uint32_t unused);
+void runtime_off_stack(const struct runtime *runtime, uint32_t unused); /* it takes none */
 
 /* emit_ring.c */
 

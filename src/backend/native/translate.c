@@ -150,6 +150,7 @@ static void expand_helper(const struct translator *translator, struct assembler 
 		[HELPER_READ_ANYWHERE] = FUNCTION_READ,
 		[HELPER_READ_OWN_DATA] = FUNCTION_READ_OWN_DATA,
 		[HELPER_COPY] = FUNCTION_COPY,
+		[HELPER_OFF_STACK] = FUNCTION_OFF_STACK,
 	};
 
 	switch (helper) {
@@ -293,6 +294,7 @@ static void encode_function(struct translator *translator, struct function funct
 		[FUNCTION_READ_BY_KERNEL] = runtime_read_by_kernel,
 		[FUNCTION_READ] = runtime_read,
 		[FUNCTION_READ_STACK] = runtime_read_stack,
+		[FUNCTION_OFF_STACK] = runtime_off_stack,
 		[FUNCTION_READ_STRING] = runtime_read_string,
 		[FUNCTION_RESERVE] = runtime_reserve,
 		[FUNCTION_LOOKUP] = runtime_lookup,

@@ -213,6 +213,9 @@ static struct error *start(struct backend *self)
 	struct trap *trap = trap_of(self);
 	const struct target *target = trap->setup.target;
 
+	pthread_mutex_lock(&trap->watch->lock);
+	stack_habits_check(&trap->habits);
+	pthread_mutex_unlock(&trap->watch->lock);
 	trap->session.control->new_tasks_from = UINT64_MAX;
 	bpf_session_enable(&trap->session, true);
 	/* A command's process is older, but it has not run its program yet. */
@@ -234,6 +237,7 @@ static void check(struct backend *self, uint64_t now)
 	struct trap *trap = trap_of(self);
 
 	watchpoints_check(&trap->watchpoints);
+	stack_habits_check(&trap->habits);
 	overwrites_check(&trap->overwrites);
 	reloads_check(&trap->reloads, &trap->kernel_links);
 	reloads_restore(&trap->reloads, &trap->kernel_links);

@@ -12,7 +12,6 @@
 
 enum {
 	ADDRESS_BYTES = 4, /* the high half of a return address may hold a signature */
-	THREAD_STACK_SIZE = 8 << 20,
 };
 
 /* Where a function has no frame of its own, its caller's registers are all in place. */
@@ -51,27 +50,33 @@ static const struct expr *mark_at(struct planner *planner, const struct function
 	return mark;
 }
 
-/* Libraries that have it mostly keep to stacks of their own, so only two modules are asked. */
+static bool has_switcher(struct module *module)
+{
+	static const char *const switchers[] = { "swapcontext", "jump_fcontext" };
+	const struct object *object = module_object(module);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(switchers); i++)
+		if (object_imports(object, switchers[i]) ||
+		    (object_is_program(object) &&
+		     symbols_named(module_symbols(module), switchers[i])))
+			return true;
+	return false;
+}
+
+/* Libraries that have one mostly keep to stacks of their own, so only two modules are asked. */
 bool module_switches_stacks(struct module *module)
 {
 	const struct modules *peers = module_peers(module);
 
-	return object_imports(module_object(module), "swapcontext") ||
-	       (peers->count && object_imports(module_object(peers->items[0]), "swapcontext"));
+	return has_switcher(module) || (peers->count && has_switcher(peers->items[0]));
 }
 
-/* The main thread's stack is above its thread pointer, and any other's just below. */
-const struct expr *frame_is_off_thread(struct expr_builder *builder, const struct expr *frame)
+const struct expr *planner_is_off_thread(struct planner *planner, struct module *module)
 {
-	const struct expr *pointer = expr_context(builder, CONTEXT_THREAD_POINTER);
-	const struct expr *depth = expr_binary(builder, EXPR_SUBTRACT, pointer, frame);
+	struct expr_builder *builder = &planner->builder;
 
-	return expr_conditional(builder,
-				expr_binary(builder, EXPR_EQUAL, expr_context(builder, CONTEXT_PID),
-					    expr_context(builder, CONTEXT_TID)),
-				expr_binary(builder, EXPR_LESS_UNSIGNED, frame, pointer),
-				expr_binary(builder, EXPR_LESS_UNSIGNED,
-					    expr_constant(builder, THREAD_STACK_SIZE), depth));
+	return expr_otherwise(builder, expr_context(builder, CONTEXT_OFF_STACK),
+			      expr_constant(builder, module_switches_stacks(module)));
 }
 
 static bool needs_mark(const struct hook *hook, const struct step *step)
@@ -99,33 +104,47 @@ static void find_frame_record(struct planner *planner, const struct function *fu
 		step->link = registers[arch->return_address];
 }
 
+/* A call whose exits are not watched has no mark, and its values hold only on a thread's stack. */
+static bool needs_stack_test(const struct hook *hook, const struct step *step)
+{
+	if (!hook_is_uprobe(hook->kind))
+		return false;
+	if (step->kind == STEP_ENTER)
+		return step->mark;
+	return step->kind == STEP_RUN && step->call && step->call->kind == CALL_BARE && !hook->task;
+}
+
+static void mark_step(struct planner *planner, const struct hook *hook, struct step *step)
+{
+	bool enters_flow = step_enters_thread(step) && step->action->is_in_flow;
+	const struct function *function =
+		needs_mark(hook, step) || enters_flow
+			? planner_function_at(planner, hook->binary->module, hook->address)
+			: NULL;
+
+	if (function && enters_flow)
+		find_frame_record(planner, function, hook->address, step);
+	if (function && needs_mark(hook, step))
+		step->mark = mark_at(planner, function, step->frame, hook->address);
+}
+
 void planner_mark_calls(struct planner *planner)
 {
 	const struct module *asked = NULL;
-	bool switches = false;
+	const struct expr *is_off_thread = NULL;
 
 	FOR_EACH(place, &planner->plan->hooks) {
 		struct hook *hook = *place;
 
 		FOR_EACH(step, &hook->steps) {
-			bool enters_flow = step_enters_thread(step) && step->action->is_in_flow;
-			const struct function *function =
-				needs_mark(hook, step) || enters_flow
-					? planner_function_at(planner, hook->binary->module,
-							      hook->address)
-					: NULL;
-
-			if (function && enters_flow)
-				find_frame_record(planner, function, hook->address, step);
-			if (!function || !needs_mark(hook, step))
+			mark_step(planner, hook, step);
+			if (!needs_stack_test(hook, step))
 				continue;
 			if (hook->binary->module != asked)
-				switches = module_switches_stacks(hook->binary->module);
+				is_off_thread =
+					planner_is_off_thread(planner, hook->binary->module);
 			asked = hook->binary->module;
-			step->mark = mark_at(planner, function, step->frame, hook->address);
-			if (switches)
-				step->is_off_thread =
-					frame_is_off_thread(&planner->builder, step->frame);
+			step->is_off_thread = is_off_thread;
 		}
 	}
 }

@@ -309,11 +309,11 @@ void planner_watch_semaphores(struct planner *planner);
 
 /* marks.c */
 
-/* Whether its code may run in coroutines that the program makes with swapcontext(). */
+/* Whether its code may run in coroutines that the program makes with swapcontext() or Boost. */
 bool module_switches_stacks(struct module *module);
 
-/* Not 0 if an address is not in the running thread's own stack. */
-const struct expr *frame_is_off_thread(struct expr_builder *builder, const struct expr *frame);
+/* Not 0 if a thread is on a coroutine's stack, or cannot be placed and the module makes those. */
+const struct expr *planner_is_off_thread(struct planner *planner, struct module *module);
 
 /* Gives the steps their marks, once the hooks are in their places. */
 void planner_mark_calls(struct planner *planner);

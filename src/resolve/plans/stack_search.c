@@ -292,7 +292,6 @@ static const struct expr *search_modules(struct planner *planner, const struct w
 void watch_describe_search(struct planner *planner, const struct watch *watch)
 {
 	struct enclosure *enclosure = watch->function.enclosure;
-	const struct arch *arch = enclosure->binary->arch;
 
 	if (binary_in_kernel(enclosure->binary)) {
 		FOR_EACH(code, &watch->code)
@@ -306,7 +305,5 @@ void watch_describe_search(struct planner *planner, const struct watch *watch)
 	if (enclosure->task)
 		return;
 	enclosure->search_at_entry = search_modules(planner, watch, true, true);
-	if (module_switches_stacks(enclosure->binary->module))
-		enclosure->is_off_thread = frame_is_off_thread(
-			&planner->builder, expr_register(&planner->builder, arch->stack_pointer));
+	enclosure->is_off_thread = planner_is_off_thread(planner, enclosure->binary->module);
 }
