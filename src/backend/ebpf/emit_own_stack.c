@@ -7,71 +7,88 @@
 #include "backend/ebpf/emit_read.h"
 #include "backend/ebpf/emit_run_time.h"
 
-#define PROOF_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
-#define SLOT(member) (slots + (int)offsetof(struct climb_slots, member))
+#define KEY_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+#define SLOT(member) (slots + (int)offsetof(struct descent_slots, member))
 
-struct climb_slots {
-	uint64_t address, top, proof;
+struct descent_slots {
+	uint64_t stack_pointer;
+	uint64_t address; /* from the top of the stack downward */
+	uint64_t key;	  /* an even hash of the thread and the stack pointer's page */
 };
 
-/* It stops short of the top only at a page that cannot be read. */
-static void emit_climb_page(struct emitter *emitter, int slots)
+/* It stops short of the stack pointer only at a page that cannot be read. */
+static void emit_descend_page(struct emitter *emitter, int slots)
 {
 	struct assembler *code = emitter->code;
 	struct label stop = asm_label(code);
 
 	asm_load(code, WORD, KEPT, FRAME_POINTER, SLOT(address));
-	asm_alu_constant(code, BPF_ADD, KEPT, PAGE_BYTES);
+	asm_alu_constant(code, BPF_SUB, KEPT, PAGE_BYTES);
 	emit_store_hidden(code, SLOT(address), KEPT);
-	asm_load(code, WORD, R0, FRAME_POINTER, SLOT(top));
-	asm_jump_if(code, BPF_JGE, KEPT, R0, stop);
+	asm_load(code, WORD, R0, FRAME_POINTER, SLOT(stack_pointer));
+	asm_jump_if(code, BPF_JLE, KEPT, R0, stop);
 	emit_read_word(emitter, SPACE_USER, 1, stop);
 	asm_return(code, 0);
 	asm_place(code, stop);
 	asm_return(code, 1);
 }
 
-/* Loads a climb's proof into R0, and points R1 at the place for it. */
-static void emit_find_proof(struct assembler *code, int slots)
+static void emit_make_key(struct assembler *code, int slots)
 {
-	asm_load(code, WORD, R0, FRAME_POINTER, SLOT(proof));
-	asm_move(code, R2, R0);
-	asm_alu_constant(code, BPF_RSH, R2, 64 - STACK_PROOF_BITS);
+	asm_call(code, BPF_FUNC_get_current_pid_tgid);
+	asm_alu_constant(code, BPF_MUL, R0, KEY_MULTIPLIER);
+	asm_load(code, WORD, R1, FRAME_POINTER, SLOT(stack_pointer));
+	asm_alu_constant(code, BPF_DIV, R1, PAGE_BYTES);
+	asm_alu(code, BPF_XOR, R0, R1);
+	asm_alu_constant(code, BPF_MUL, R0, KEY_MULTIPLIER << 1);
+	asm_store(code, WORD, FRAME_POINTER, SLOT(key), R0);
+}
+
+/* Loads the key into R3, and points R1 at its place in `stack_verdicts`. It keeps R0. */
+static void emit_find_verdict(struct assembler *code, int slots)
+{
+	asm_load(code, WORD, R3, FRAME_POINTER, SLOT(key));
+	asm_move(code, R2, R3);
+	asm_alu_constant(code, BPF_RSH, R2, 64 - STACK_VERDICT_BITS);
 	asm_alu_constant(code, BPF_MUL, R2, WORD);
-	asm_map_value(code, R1, MAP_CONTROL, offsetof(struct control, stack_proofs));
+	asm_map_value(code, R1, MAP_CONTROL, offsetof(struct control, stack_verdicts));
 	asm_alu(code, BPF_ADD, R1, R2);
 }
 
-/* Goes on if a page cannot be read. A climb that succeeds is remembered, by thread and page. */
-static void emit_climb(struct emitter *emitter, int slots, struct label is_unbroken)
+/*
+ * Gives 1 if a guard lies between the top and the stack pointer, and remembers that with the key.
+ * Going down, it reads nothing but the thread's own stack.
+ */
+static void emit_descend(struct emitter *emitter, int slots, struct label unknown)
 {
 	struct assembler *code = emitter->code;
-	struct label is_broken = asm_label(code);
+	struct label has_verdict = asm_label(code), done = asm_label(code);
 
-	asm_call(code, BPF_FUNC_get_current_pid_tgid);
-	asm_alu_constant(code, BPF_MUL, R0, PROOF_MULTIPLIER);
+	emit_make_key(code, slots);
+	emit_find_verdict(code, slots);
+	asm_load(code, WORD, R0, R1, 0);
+	asm_alu(code, BPF_XOR, R0, R3);
+	asm_jump_if_constant(code, BPF_JLE, R0, 1, done);
+	emit_repeat(emitter, STACK_REACH / PAGE_BYTES, emit_descend_page, slots);
 	asm_load(code, WORD, R1, FRAME_POINTER, SLOT(address));
-	asm_alu_constant(code, BPF_DIV, R1, PAGE_BYTES);
-	asm_alu(code, BPF_XOR, R0, R1);
-	asm_alu_constant(code, BPF_MUL, R0, PROOF_MULTIPLIER);
-	asm_store(code, WORD, FRAME_POINTER, SLOT(proof), R0);
-	emit_find_proof(code, slots);
-	asm_load(code, WORD, R1, R1, 0);
-	asm_jump_if(code, BPF_JEQ, R0, R1, is_unbroken);
-	emit_repeat(emitter, STACK_REACH / PAGE_BYTES, emit_climb_page, slots);
-	asm_load(code, WORD, R0, FRAME_POINTER, SLOT(address));
-	asm_load(code, WORD, R1, FRAME_POINTER, SLOT(top));
-	asm_jump_if(code, BPF_JLT, R0, R1, is_broken);
-	emit_find_proof(code, slots);
-	asm_store(code, WORD, R1, 0, R0);
-	asm_jump(code, is_unbroken);
-	asm_place(code, is_broken);
+	asm_load(code, WORD, R2, FRAME_POINTER, SLOT(stack_pointer));
+	asm_set(code, R0, 0);
+	asm_jump_if(code, BPF_JLE, R1, R2, has_verdict);
+	/* Without waiting for it, a page that was never touched looks like a guard. */
+	if (!emitter->can_sleep)
+		asm_jump(code, unknown);
+	asm_set(code, R0, 1);
+	asm_place(code, has_verdict);
+	emit_find_verdict(code, slots);
+	asm_alu(code, BPF_OR, R3, R0);
+	asm_store(code, WORD, R1, 0, R3);
+	asm_place(code, done);
 }
 
 /* Makes R0, which may be the top of a stack, the depth of the stack pointer beneath it. */
 static void emit_depth(struct assembler *code, int slots)
 {
-	asm_load(code, WORD, R1, FRAME_POINTER, SLOT(address));
+	asm_load(code, WORD, R1, FRAME_POINTER, SLOT(stack_pointer));
 	asm_alu(code, BPF_SUB, R0, R1);
 }
 
@@ -101,7 +118,7 @@ static void emit_jump_if_on_signal_stack(struct emitter *emitter, int slots, str
 	asm_call(code, BPF_FUNC_get_current_task);
 	if (!emit_kernel_member(emitter, "task_struct", "sas_ss_sp"))
 		return;
-	asm_load(code, WORD, KEPT, FRAME_POINTER, SLOT(address));
+	asm_load(code, WORD, KEPT, FRAME_POINTER, SLOT(stack_pointer));
 	asm_alu(code, BPF_SUB, KEPT, R0);
 	asm_call(code, BPF_FUNC_get_current_task);
 	if (emit_kernel_member(emitter, "task_struct", "sas_ss_size"))
@@ -116,7 +133,7 @@ static void emit_seek_stack(struct emitter *emitter, int slots, struct label is_
 	struct label is_elsewhere = asm_label(code);
 
 	emit_register(emitter, emitter->arch->stack_pointer, unknown);
-	emit_store_hidden(code, SLOT(address), R0);
+	emit_store_hidden(code, SLOT(stack_pointer), R0);
 	emit_jump_if_on_first_stack(emitter, slots, is_own, unknown);
 	/* A handler there may have interrupted either kind. */
 	emit_jump_if_on_signal_stack(emitter, slots, unknown);
@@ -127,13 +144,11 @@ static void emit_seek_stack(struct emitter *emitter, int slots, struct label is_
 	asm_jump_if(code, BPF_JEQ, R0, R1, is_elsewhere);
 
 	emit_context(emitter, CONTEXT_THREAD_POINTER, unknown);
-	emit_store_hidden(code, SLOT(top), R0);
+	emit_store_hidden(code, SLOT(address), R0);
 	emit_depth(code, slots);
 	asm_jump_if_constant(code, BPF_JGE, R0, STACK_REACH, is_elsewhere);
-	emit_climb(emitter, slots, is_own);
-	/* Without waiting for it, a page that was never touched looks like a guard. */
-	if (!emitter->can_sleep)
-		asm_jump(code, unknown);
+	emit_descend(emitter, slots, unknown);
+	asm_jump_if_constant(code, BPF_JEQ, R0, 0, is_own);
 	asm_place(code, is_elsewhere);
 }
 
@@ -141,7 +156,7 @@ static void emit_in_kernel(struct emitter *emitter, struct label unknown)
 {
 	struct assembler *code = emitter->code;
 	struct label is_own = asm_label(code), done = asm_label(code);
-	int slots = slots_take(emitter, sizeof(struct climb_slots));
+	int slots = slots_take(emitter, sizeof(struct descent_slots));
 
 	emit_seek_stack(emitter, slots, is_own, unknown);
 	asm_set(code, R0, 1);
@@ -149,7 +164,7 @@ static void emit_in_kernel(struct emitter *emitter, struct label unknown)
 	asm_place(code, is_own);
 	asm_set(code, R0, 0);
 	asm_place(code, done);
-	slots_release(emitter, slots, sizeof(struct climb_slots));
+	slots_release(emitter, slots, sizeof(struct descent_slots));
 }
 
 void emit_is_off_stack(struct emitter *emitter, struct label failed)

@@ -124,7 +124,7 @@ enum stack_habit {
 enum {
 	INTERVAL_SHIFT = 40,
 	EXAMINED_SIZE_COUNT = 256,
-	STACK_PROOF_BITS = 10,
+	STACK_VERDICT_BITS = 10,
 };
 
 struct control {
@@ -154,7 +154,7 @@ struct control {
 	 */
 	uint64_t examined_sizes[EXAMINED_SIZE_COUNT];
 	uint64_t unexamined_pid;
-	uint64_t stack_proofs[1 << STACK_PROOF_BITS]; /* see emit_own_stack.c */
+	uint64_t stack_verdicts[1 << STACK_VERDICT_BITS]; /* see emit_own_stack.c */
 };
 
 enum {

@@ -104,7 +104,7 @@ static void find_frame_record(struct planner *planner, const struct function *fu
 		step->link = registers[arch->return_address];
 }
 
-/* A call whose exits are not watched has no mark, and its values hold only on a thread's stack. */
+/* An entry must judge the call that it displaces, and a line a call whose exits are unwatched. */
 static bool needs_stack_test(const struct hook *hook, const struct step *step)
 {
 	if (!hook_is_uprobe(hook->kind))
