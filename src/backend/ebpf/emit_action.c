@@ -11,8 +11,6 @@
 #include "backend/ebpf/emit_window.h"
 #include "backend/ebpf/handler_generator.h"
 
-#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15) /* its fraction, in 64 bits */
-
 void emit_reserve(struct emitter *emitter, uint32_t size, struct label no_room)
 {
 	struct assembler *code = emitter->code;

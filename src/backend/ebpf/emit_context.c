@@ -117,9 +117,7 @@ static void emit_program_bound(struct emitter *emitter, enum expr_context contex
 					       [CONTEXT_STACK_START] = "start_stack" };
 	struct assembler *code = emitter->code;
 
-	asm_call(code, BPF_FUNC_get_current_task);
-	if (!emit_kernel_member(emitter, "task_struct", "mm") ||
-	    !emit_kernel_member(emitter, "mm_struct", members[context])) {
+	if (!emit_of_memory(emitter, members[context])) {
 		emit_failure(emitter, "the kernel has no BTF to find the program with", failed);
 		return;
 	}

@@ -7,7 +7,6 @@
 #include "backend/ebpf/emit_read.h"
 #include "backend/ebpf/emit_run_time.h"
 
-#define KEY_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 #define SLOT(member) (slots + (int)offsetof(struct descent_slots, member))
 
 struct descent_slots {
@@ -36,11 +35,11 @@ static void emit_descend_page(struct emitter *emitter, int slots)
 static void emit_make_key(struct assembler *code, int slots)
 {
 	asm_call(code, BPF_FUNC_get_current_pid_tgid);
-	asm_alu_constant(code, BPF_MUL, R0, KEY_MULTIPLIER);
+	asm_alu_constant(code, BPF_MUL, R0, GOLDEN_RATIO);
 	asm_load(code, WORD, R1, FRAME_POINTER, SLOT(stack_pointer));
 	asm_alu_constant(code, BPF_DIV, R1, PAGE_BYTES);
 	asm_alu(code, BPF_XOR, R0, R1);
-	asm_alu_constant(code, BPF_MUL, R0, KEY_MULTIPLIER << 1);
+	asm_alu_constant(code, BPF_MUL, R0, GOLDEN_RATIO << 1);
 	asm_store(code, WORD, FRAME_POINTER, SLOT(key), R0);
 }
 
@@ -102,9 +101,7 @@ static void emit_jump_if_on_first_stack(struct emitter *emitter, int slots, stru
 	emit_depth(code, slots);
 	asm_jump_if_constant(code, BPF_JLT, R0, STACK_REACH, target);
 	asm_move(code, KEPT, R0);
-	asm_call(code, BPF_FUNC_get_current_task);
-	if (!emit_kernel_member(emitter, "task_struct", "mm") ||
-	    !emit_kernel_member(emitter, "mm_struct", "stack_vm"))
+	if (!emit_of_memory(emitter, "stack_vm"))
 		return;
 	asm_alu_constant(code, BPF_MUL, R0, (uint64_t)getpagesize());
 	asm_alu_constant(code, BPF_ADD, R0, STACK_REACH);
@@ -115,13 +112,11 @@ static void emit_jump_if_on_signal_stack(struct emitter *emitter, int slots, str
 {
 	struct assembler *code = emitter->code;
 
-	asm_call(code, BPF_FUNC_get_current_task);
-	if (!emit_kernel_member(emitter, "task_struct", "sas_ss_sp"))
+	if (!emit_of_task(emitter, "sas_ss_sp"))
 		return;
 	asm_load(code, WORD, KEPT, FRAME_POINTER, SLOT(stack_pointer));
 	asm_alu(code, BPF_SUB, KEPT, R0);
-	asm_call(code, BPF_FUNC_get_current_task);
-	if (emit_kernel_member(emitter, "task_struct", "sas_ss_size"))
+	if (emit_of_task(emitter, "sas_ss_size"))
 		asm_jump_if(code, BPF_JLT, KEPT, R0, target);
 }
 

@@ -53,9 +53,7 @@ static void emit_jump_if_unexamined(struct emitter *emitter, struct label target
 	if (emitter->generator->environment->in_process || emitter_in_kernel(emitter))
 		return;
 	emit_jump_unless_habit(code, COPIER_MAY_LOAD, done);
-	asm_call(code, BPF_FUNC_get_current_task);
-	if (emit_kernel_member(emitter, "task_struct", "mm") &&
-	    emit_kernel_member(emitter, "mm_struct", "exec_vm")) {
+	if (emit_of_memory(emitter, "exec_vm")) {
 		asm_move(code, R2, R0);
 		asm_alu_constant(code, BPF_AND, R2, EXAMINED_SIZE_COUNT - 1);
 		asm_alu_constant(code, BPF_MUL, R2, WORD);
@@ -233,8 +231,10 @@ void emit_choose_rival(struct emitter *emitter)
 		asm_load(code, 2, R0, R0, HEADER(may_live));
 		asm_jump_if_constant(code, BPF_JNE, R0, 0, swap);
 		emit_jump_unless_habit(code, NONE_IS_LEFT, done);
+		asm_jump(code, swap);
+	} else {
+		asm_jump(code, has_proof);
 	}
-	asm_jump(code, emitter->step->depth ? swap : has_proof);
 	asm_place(code, has_rival);
 	asm_load(code, WORD, R0, CALL, HEADER(mark));
 	asm_load(code, WORD, R1, FRAME_POINTER, MARK_OF(key));

@@ -20,10 +20,15 @@ bool emit_kernel_member(struct emitter *emitter, const char *type, const char *p
 	return true;
 }
 
-static bool emit_of_task(struct emitter *emitter, const char *path)
+bool emit_of_task(struct emitter *emitter, const char *path)
 {
 	asm_call(emitter->code, BPF_FUNC_get_current_task);
 	return emit_kernel_member(emitter, "task_struct", path);
+}
+
+bool emit_of_memory(struct emitter *emitter, const char *path)
+{
+	return emit_of_task(emitter, "mm") && emit_kernel_member(emitter, "mm_struct", path);
 }
 
 static bool emit_of_queue(struct emitter *emitter, const char *path)

@@ -9,4 +9,7 @@
 
 /* Replaces the pointer in R0 with a word of the kernel's struct there. False if it has no such. */
 bool emit_kernel_member(struct emitter *emitter, const char *type, const char *path);
+/* The same for a word of the running thread's task_struct, and of its mm_struct. */
+bool emit_of_task(struct emitter *emitter, const char *path);
+bool emit_of_memory(struct emitter *emitter, const char *path);
 void emit_run_time(struct emitter *emitter, struct label failed);

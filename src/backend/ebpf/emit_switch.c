@@ -169,9 +169,7 @@ static void emit_stack_depth(struct emitter *emitter)
 	struct assembler *code = emitter->code;
 	struct label done = asm_label(code), unknown = asm_label(code);
 
-	asm_call(code, BPF_FUNC_get_current_task);
-	if (emit_kernel_member(emitter, "task_struct", "mm") &&
-	    emit_kernel_member(emitter, "mm_struct", "start_stack"))
+	if (emit_of_memory(emitter, "start_stack"))
 		emit_try_top(emitter, done);
 	emit_context(emitter, CONTEXT_THREAD_POINTER, unknown);
 	emit_try_top(emitter, done);

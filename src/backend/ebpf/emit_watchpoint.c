@@ -14,7 +14,6 @@
 
 #define HIT CALL	  /* a watchpoint_hit, until the steps run */
 #define HISTORY WORKSPACE /* likewise a watchpoint_history */
-#define MIXER UINT64_C(0x9e3779b97f4a7c15)
 #define ENTERING (UINT64_C(1) << 32 | 1)
 
 enum {
@@ -126,7 +125,7 @@ static void emit_skip_echo(struct emitter *emitter, int locals, struct label is_
 	emit_event_identity(emitter);
 	asm_move(code, KEPT, R0);
 	asm_call(code, BPF_FUNC_get_current_pid_tgid);
-	asm_set(code, R2, MIXER);
+	asm_set(code, R2, GOLDEN_RATIO);
 	asm_load(code, WORD, R1, FRAME_POINTER, LOCAL(place));
 	asm_load(code, WORD, R1, R1, OF_PLACE(serial));
 	for (size_t i = 0; i < kernel->register_count; i++) {

@@ -40,6 +40,8 @@ enum {
 #define WATCH(layout, member)                                                                      \
 	((int64_t)((layout)->watch_offset + offsetof(struct call_watch, member)))
 
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15) /* its fraction, in 64 bits */
+
 /* An owner of scratch space is an id, or a handler's index with this. */
 #define SCRATCH_OF_HANDLER UINT32_C(0x80000000)
 

@@ -44,7 +44,7 @@ static struct call *watch_entry(struct planner *planner, const struct function *
 			 start_step(planner, function, function->extent.entry, *call));
 	/* Only its exits can show that no other call is live in the same frame. */
 	if (function->code && !function->runtime.moves_stacks && !planner->options->trampoline &&
-	    module_switches_stacks(function->module)) {
+	    planner_switches_stacks(planner, function->module)) {
 		(*call)->kind = CALL_ON_THREAD;
 		error_free(planner_follow_exits(
 			planner, function,

@@ -64,11 +64,16 @@ static bool has_switcher(struct module *module)
 }
 
 /* Libraries that have one mostly keep to stacks of their own, so only two modules are asked. */
-bool module_switches_stacks(struct module *module)
+bool planner_switches_stacks(struct planner *planner, struct module *module)
 {
 	const struct modules *peers = module_peers(module);
+	void **answer = table_slot_number(&planner->stack_switchers, (uintptr_t)module);
 
-	return has_switcher(module) || (peers->count && has_switcher(peers->items[0]));
+	if (!*answer)
+		*answer =
+			(void *)(uintptr_t)(1 + (has_switcher(module) ||
+						 (peers->count && has_switcher(peers->items[0]))));
+	return (uintptr_t)*answer - 1;
 }
 
 const struct expr *planner_is_off_thread(struct planner *planner, struct module *module)
@@ -76,7 +81,7 @@ const struct expr *planner_is_off_thread(struct planner *planner, struct module 
 	struct expr_builder *builder = &planner->builder;
 
 	return expr_otherwise(builder, expr_context(builder, CONTEXT_OFF_STACK),
-			      expr_constant(builder, module_switches_stacks(module)));
+			      expr_constant(builder, planner_switches_stacks(planner, module)));
 }
 
 static bool needs_mark(const struct hook *hook, const struct step *step)
@@ -126,25 +131,13 @@ static void mark_step(struct planner *planner, const struct hook *hook, struct s
 		find_frame_record(planner, function, hook->address, step);
 	if (function && needs_mark(hook, step))
 		step->mark = mark_at(planner, function, step->frame, hook->address);
+	if (needs_stack_test(hook, step))
+		step->is_off_thread = planner_is_off_thread(planner, hook->binary->module);
 }
 
 void planner_mark_calls(struct planner *planner)
 {
-	const struct module *asked = NULL;
-	const struct expr *is_off_thread = NULL;
-
-	FOR_EACH(place, &planner->plan->hooks) {
-		struct hook *hook = *place;
-
-		FOR_EACH(step, &hook->steps) {
-			mark_step(planner, hook, step);
-			if (!needs_stack_test(hook, step))
-				continue;
-			if (hook->binary->module != asked)
-				is_off_thread =
-					planner_is_off_thread(planner, hook->binary->module);
-			asked = hook->binary->module;
-			step->is_off_thread = is_off_thread;
-		}
-	}
+	FOR_EACH(hook, &planner->plan->hooks)
+		FOR_EACH(step, &(*hook)->steps)
+			mark_step(planner, *hook, step);
 }

@@ -114,6 +114,7 @@ void planner_free(struct planner *planner)
 	table_free(&planner->watches);
 	table_free(&planner->saved_values);
 	table_free(&planner->nonlocal_exits);
+	table_free(&planner->stack_switchers);
 	table_free(&planner->path_runs);
 	table_free(&planner->watched_runtimes);
 }

@@ -40,10 +40,11 @@ struct planner {
 	struct table watched_runtimes; /* the modules whose panics have steps */
 	struct table suspending;       /* the functions whose exits have a STEP_SUSPEND */
 	struct surroundings surroundings;
-	struct table watches;	     /* for $within(), by the function as it was typed */
-	struct table saved_values;   /* by call and expression, their places from 1 */
-	struct table nonlocal_exits; /* the modules and functions that have been asked for those */
-	struct table path_runs;	     /* by probe, for resumable calls with a $path */
+	struct table watches;	      /* for $within(), by the function as it was typed */
+	struct table saved_values;    /* by call and expression, their places from 1 */
+	struct table nonlocal_exits;  /* the modules and functions that have been asked for those */
+	struct table stack_switchers; /* by module, 1 more than planner_switches_stacks() */
+	struct table path_runs;	      /* by probe, for resumable calls with a $path */
 	uint32_t bypass_count;
 	unsigned watchpoint_count, watch_registers; /* hooks, and what they take of one CPU */
 	VECTOR(struct tree_root) roots;
@@ -310,7 +311,7 @@ void planner_watch_semaphores(struct planner *planner);
 /* marks.c */
 
 /* Whether its code may run in coroutines that the program makes with swapcontext() or Boost. */
-bool module_switches_stacks(struct module *module);
+bool planner_switches_stacks(struct planner *planner, struct module *module);
 
 /* Not 0 if a thread is on a coroutine's stack, or cannot be placed and the module makes those. */
 const struct expr *planner_is_off_thread(struct planner *planner, struct module *module);
