@@ -50,29 +50,50 @@ static const struct expr *mark_at(struct planner *planner, const struct function
 	return mark;
 }
 
-static bool has_switcher(struct module *module)
-{
-	static const char *const switchers[] = { "swapcontext", "jump_fcontext" };
-	const struct object *object = module_object(module);
+struct switcher_search {
+	bool is_program; /* a library that defines one only offers it */
+	bool is_found;
+};
 
-	for (size_t i = 0; i < ARRAY_LENGTH(switchers); i++)
-		if (object_imports(object, switchers[i]) ||
-		    (object_is_program(object) &&
-		     symbols_named(module_symbols(module), switchers[i])))
-			return true;
-	return false;
+static void note_switcher(void *closure, const char *name, bool is_defined)
+{
+	struct switcher_search *search = closure;
+
+	if (search->is_program || !is_defined)
+		search->is_found |=
+			strcmp(name, "swapcontext") == 0 || strcmp(name, "jump_fcontext") == 0;
 }
 
-/* Libraries that have one mostly keep to stacks of their own, so only two modules are asked. */
-bool planner_switches_stacks(struct planner *planner, struct module *module)
+/* `debug` is the object's detached file, or NULL. */
+static bool has_switcher(const struct object *object, const struct object *debug)
+{
+	struct switcher_search search = { .is_program = object_is_program(object) };
+
+	object_visit_names(object, ".dynsym", note_switcher, &search);
+	if (search.is_program)
+		object_visit_names(debug ?: object, ".symtab", note_switcher, &search);
+	return search.is_found;
+}
+
+/*
+ * Libraries that have one mostly keep to stacks of their own, so only the module and its program
+ * are asked. A library's probe does not wait for the program's debug file to be found.
+ */
+static bool switches_stacks(struct module *module)
 {
 	const struct modules *peers = module_peers(module);
+
+	return has_switcher(module_object(module), module_detached_file(module)) ||
+	       (peers->count && peers->items[0] != module &&
+		has_switcher(module_object(peers->items[0]), NULL));
+}
+
+bool planner_switches_stacks(struct planner *planner, struct module *module)
+{
 	void **answer = table_slot_number(&planner->stack_switchers, (uintptr_t)module);
 
 	if (!*answer)
-		*answer =
-			(void *)(uintptr_t)(1 + (has_switcher(module) ||
-						 (peers->count && has_switcher(peers->items[0]))));
+		*answer = (void *)(uintptr_t)(1 + switches_stacks(module));
 	return (uintptr_t)*answer - 1;
 }
 
